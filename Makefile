@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint clean
+
+demo: .venv/has-sandbox  ## Place one workload through the stock scheduler and through Trimtab
+	$(BIN)/trimtab demo
+
+test: .venv/has-dev  ## Run every test; ARGS='-m "not e2e"' leaves out those that start servers
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf .venv build dist
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | $(BIN)/python
+	@echo "Installing Trimtab with its $* extra into .venv"
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@

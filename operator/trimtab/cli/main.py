@@ -1,0 +1,34 @@
+"""The `trimtab` command. Exit status: 0 success, 1 a failed verdict, 2 bad input."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from trimtab.scoring.errors import TrimtabError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("trimtab"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Place Kubernetes pods by what they really use."""
+
+
+def main() -> None:
+    try:
+        app()
+    except TrimtabError as error:
+        print(f"trimtab: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,42 @@
+"""What every usage source delivers. Sources block, so they run off the extender's thread."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, TypeAlias
+
+from trimtab.scoring.resources import Floats
+
+PodKey: TypeAlias = tuple[str, str]  # namespace, name
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One reading of the cluster. Rows have the four axes, with NaN where nothing is known."""
+
+    time_s: float  # when it was measured, which may be well before it was fetched
+    node_names: list[str]
+    node_usage: Floats  # [node, axis]
+    node_stall: Floats  # [node, axis] share of time that some task waited for the resource
+    node_oom_kills: Floats  # [node] recent kills for lack of node memory, not at a container's own limit
+    pod_keys: list[PodKey]
+    pod_usage: Floats  # [pod, axis]
+    failures: Mapping[str, str] = field(default_factory=dict)  # query name to cause
+
+
+class HistoryPiece(NamedTuple):
+    """Past usage of pods, which may no longer exist, at evenly spaced times."""
+
+    times_s: Floats  # [step] ascending; each ends the interval that it describes
+    pod_keys: list[PodKey]
+    pod_usage: Floats  # [step, pod, axis]
+
+
+class UsageSource(Protocol):
+    def sample(self, node_aliases: Mapping[str, str]) -> Sample:
+        """Read present usage. A failed query leaves NaN and an entry in `failures`; it never raises.
+
+        `node_aliases` maps each node's name, host name and addresses to its name.
+        """
+
+    def history(self, end_s: float) -> Iterator[HistoryPiece]:
+        """Read the past in bounded pieces, oldest first. Raises `TrimtabError` if it cannot."""

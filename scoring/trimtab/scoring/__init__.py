@@ -1,0 +1,1 @@
+"""Decisions: arrays in, arrays out. No I/O, no clock and no Kubernetes."""

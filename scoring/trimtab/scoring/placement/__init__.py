@@ -1,0 +1,1 @@
+"""Which node suits a pod, judged by learned usage."""

@@ -1,0 +1,1 @@
+"""The offline driver, and the readers of files and objects that both drivers share."""

@@ -1,0 +1,1 @@
+"""Recorded and generated workloads, as arrays that a simulator can run."""

@@ -1,0 +1,144 @@
+"""A cluster, the pods submitted to it, and what they demanded. One array per column, one row per item.
+
+Units are cores, bytes, bytes per second, and seconds on the trace's own clock. Optional columns are
+never None: `of` fills them with views that take no memory. Such views are read-only and not contiguous,
+so pass them through `np.ascontiguousarray` on the way into a kernel.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trimtab.scoring.resources import AXIS_COUNT, Bools, Floats, Ints
+
+Codes: TypeAlias = NDArray[np.int32]
+Demands: TypeAlias = NDArray[np.float32]
+Labels: TypeAlias = Mapping[str, str]
+_Value = TypeVar("_Value")
+
+NONE = -1  # the code of an empty cell
+DEFAULT_MAX_PODS = 110  # the kubelet's
+GPU = "gpu"  # its name in `Trace.resources`
+
+
+class Coded(NamedTuple, Generic[_Value]):
+    """A column with few distinct values: row `i` holds `values[codes[i]]`, or nothing if `NONE`."""
+
+    codes: Codes
+    values: Sequence[_Value]
+
+
+@dataclass(frozen=True)
+class Nodes:
+    names: Sequence[str]
+    capacity: Floats  # [node, axis] as declared, which is all that a policy is told
+    allocatable: Floats  # [node, resource] what requests are counted against
+    true_capacity: Floats  # [node, axis] what the hardware delivers
+    max_pods: Ints
+    labels: Sequence[Labels]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @classmethod
+    def of(cls, names: Sequence[str], capacity: Floats, **given: Any) -> Self:
+        """Nodes with defaults for every column that is not given."""
+        defaults: dict[str, Any] = {
+            "allocatable": capacity[:, :2].copy(),
+            "true_capacity": capacity,
+            "max_pods": np.full(len(names), DEFAULT_MAX_PODS),
+            "labels": [{} for _ in names],
+        }
+        return cls(names, capacity, **defaults | given)
+
+
+@dataclass(frozen=True)
+class Pods:
+    """Rows keep the order of the input, which need not be the order of submission."""
+
+    names: Sequence[str]
+    workload: Coded[str]
+    is_batch: Bools  # a batch pod needs `duration_s` of work; a service ends at submit + duration
+    submit_s: Floats
+    duration_s: Floats
+    requests: Floats  # [pod, resource]
+    series: Codes  # its rows in `Usage`: its own if it has any, else its workload's
+    limits: Floats  # [pod, 2] cpu and memory; NaN where there is none
+    priority: Ints
+    job: Coded[str]  # pods that share a job start together
+    queue: Coded[str]
+    user: Coded[str]
+    estimate_s: Floats  # the declared run time; NaN where there is none
+    selector: Coded[Labels]  # labels that its node must have
+    recorded_node: Codes  # where it really ran, as a row of `Nodes`, or NONE
+    recorded_start_s: Floats  # when it really started, or NaN
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @classmethod
+    def of(
+        cls,
+        names: Sequence[str],
+        workload: Coded[str],
+        is_batch: Bools,
+        submit_s: Floats,
+        duration_s: Floats,
+        requests: Floats,
+        **given: Any,
+    ) -> Self:
+        """Pods with defaults for every column that is not given."""
+        count = len(names)
+        no_code, no_number = np.broadcast_to(np.int32(NONE), count), np.broadcast_to(np.nan, count)
+        defaults: dict[str, Any] = {
+            "series": workload.codes,
+            "limits": np.broadcast_to(np.nan, (count, 2)),
+            "priority": np.broadcast_to(np.int64(0), count),
+            **dict.fromkeys(("job", "queue", "user", "selector"), Coded(no_code, ())),
+            "estimate_s": no_number,
+            "recorded_node": no_code,
+            "recorded_start_s": no_number,
+        }
+        return cls(names, workload, is_batch, submit_s, duration_s, requests, **defaults | given)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """One pod's demand over time. Series `w` is workload `w`; those of single pods come after.
+
+    A row holds until the next in its series, and demand is zero before the first. An empty series
+    means that nothing was recorded.
+    """
+
+    offsets: Ints  # [series + 1] series `s` is rows offsets[s] to offsets[s + 1]
+    time_s: Floats  # [row] ascending within a series
+    demand: Demands  # [row, axis]
+
+    @classmethod
+    def unrecorded(cls, series_count: int) -> Self:
+        return cls(np.zeros(series_count + 1, np.int64), np.empty(0), np.empty((0, AXIS_COUNT), np.float32))
+
+    def at(self, series: int, times_s: Floats) -> Floats:
+        """[time, axis] the demand of one series at each of `times_s`."""
+        first, end = self.offsets[series : series + 2]
+        rows_so_far = np.searchsorted(self.time_s[first:end], times_s, side="right")
+        begun = rows_so_far > 0
+        demand = np.zeros((len(times_s), AXIS_COUNT))
+        demand[begun] = self.demand[first + rows_so_far[begun] - 1]
+        return demand
+
+
+@dataclass(frozen=True)
+class Trace:
+    nodes: Nodes
+    pods: Pods
+    usage: Usage
+    resources: tuple[str, ...] = ("cpu", "memory")  # counted resources; these two always come first
+    # [edge, 2] codes of `pods.job`: a job, then one that must finish before it starts
+    predecessors: Codes = field(default_factory=lambda: np.empty((0, 2), np.int32))
+    epoch_s: float | None = None  # the Unix time of second 0, if known
+    window_start_s: float | None = None  # when recording began; pods from before it were in mid-flight
+    notes: tuple[str, ...] = ()  # what the reader left out or assumed, for the user to see

@@ -21,7 +21,6 @@ _PACKAGES = {
     "kube-scheduler": _SERVER,
     "kubectl": ("kubernetes-client", f"{KUBERNETES_VERSION}.*"),
     "prometheus": ("prometheus", "*"),
-    "promtool": ("prometheus", "*"),
 }
 
 
@@ -35,7 +34,7 @@ def find_binary(name: str) -> Path:
         _install_once(f"{package} {versions}", prefix)
     except ImportError as error:
         raise TrimtabError(
-            f"{name} is not on the PATH. Install it, or run `pip install 'trimtab[sandbox]'` to have it fetched."
+            f"{name} is not on the PATH. Install it, or let `pip install 'trimtab[sandbox]'` fetch it."
         ) from error
     except Exception as error:  # rattler's errors share no base class
         raise TrimtabError(

@@ -14,12 +14,13 @@ import urllib.request
 from collections.abc import Callable, Mapping, Sequence
 from http.client import HTTPException
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from trimtab.scoring.errors import TrimtabError
 
 LOOPBACK = "127.0.0.1"
 _POLL_S = 0.05
+_T = TypeVar("_T")
 _ports_given: set[int] = set()
 
 
@@ -32,6 +33,16 @@ def free_port() -> int:
         if port not in _ports_given:
             _ports_given.add(port)
             return port
+
+
+def wait_for(condition: Callable[[], _T | None], what: str, timeout_s: float = 30) -> _T:
+    """Poll `condition` until it gives something true, and return that."""
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TrimtabError(f"waited {timeout_s:g} s in vain for {what}")
+        time.sleep(_POLL_S)
+    return result
 
 
 def answers(url: str) -> bool:
@@ -62,9 +73,15 @@ class Process:
     """One child, which can be stopped, frozen and started again. Made by `ProcessGroup.start`."""
 
     def __init__(
-        self, log: Path, command: Sequence[str | Path], env: Mapping[str, str], tell: Callable[[str], None]
+        self,
+        log: Path,
+        command: Sequence[str | Path],
+        env: Mapping[str, str],
+        ready: Callable[[], object] | None,
+        tell: Callable[[str], None],
     ) -> None:
         self.log = log
+        self._ready = ready
         self._command, self._env, self._tell_reaper = command, child_environment(env), tell
         self._child: subprocess.Popen[bytes] | None = None
 
@@ -73,6 +90,7 @@ class Process:
         return self._child is not None and self._child.poll() is None
 
     def start(self) -> None:
+        """Run the command, unless it is running, and wait until it is ready."""
         if self.running:
             return
         self.kill()
@@ -90,15 +108,17 @@ class Process:
         except OSError as error:
             raise TrimtabError(f"cannot run {self._command[0]}: {error.strerror}") from error
         self._tell_reaper(f"+{self._child.pid}")
+        if self._ready:
+            self.wait_until(self._ready)
 
-    def wait_until(self, ready: Callable[[], object], timeout_s: float = 90) -> None:
+    def wait_until(self, ready: Callable[[], object], timeout_s: float = 180) -> None:
         """Poll `ready`. If the child ends or time runs out first, raise with the end of its log."""
-        deadline = time.monotonic() + timeout_s
-        while not ready():
-            if not self.running or time.monotonic() > deadline:
-                fate = f"was not ready after {timeout_s:g} s" if self.running else "ended before it was ready"
-                raise TrimtabError(f"{self.log.stem} {fate}. Its log ends:\n{self.log_tail()}")
-            time.sleep(_POLL_S)
+        try:
+            wait_for(lambda: not self.running or ready(), self.log.stem, timeout_s)
+            if not self.running:
+                raise TrimtabError(f"{self.log.stem} ended before it was ready")
+        except TrimtabError as error:
+            raise TrimtabError(f"{error}. Its log ends:\n{self.log_tail()}") from None
 
     def log_tail(self, lines: int = 20) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-lines:])
@@ -171,11 +191,9 @@ class ProcessGroup:
         ready: Callable[[], object] | None = None,
     ) -> Process:
         """Start a child that logs to `folder/NAME.log`, and wait for `ready` if there is one."""
-        process = Process(self.folder / f"{name}.log", command, env or {}, self._tell_reaper)
+        process = Process(self.folder / f"{name}.log", command, env or {}, ready, self._tell_reaper)
         self._processes.append(process)
         process.start()
-        if ready:
-            process.wait_until(ready)
         return process
 
     def _tell_reaper(self, line: str) -> None:

@@ -1,0 +1,80 @@
+{{- $name := include "trimtab.name" . }}
+# A pod has one service account, so the scheduler and the operator share it. Each duty has its own role.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "trimtab.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-operator
+  labels: {{- include "trimtab.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- if eq .Values.usage.source "metrics-api" }}
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes, pods]
+    verbs: [list]
+  {{- end }}
+  - apiGroups: [trimtab.dev]
+    resources: [schedulingpolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [trimtab.dev]
+    resources: [schedulingpolicies/status]
+    verbs: [patch]
+  - apiGroups: [trimtab.dev]
+    resources: [workloadprofiles]
+    verbs: [get, list, watch, create, patch, delete]
+{{- range $duty, $role := dict "operator" (printf "%s-operator" $name) "scheduler" "system:kube-scheduler" "volumes" "system:volume-scheduler" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}-{{ $duty }}
+  labels: {{- include "trimtab.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $role }}}
+{{ include "trimtab.subjects" $ }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-leases
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "trimtab.labels" . | nindent 4 }}
+rules:
+  # Creation cannot be limited by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}-operator, {{ $name }}-scheduler]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-leases
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "trimtab.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-leases}
+{{ include "trimtab.subjects" . }}
+---
+# kube-scheduler reads this to authenticate callers of its own port.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-auth-reader
+  namespace: kube-system
+  labels: {{- include "trimtab.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
+{{ include "trimtab.subjects" . }}

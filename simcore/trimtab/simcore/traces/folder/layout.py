@@ -1,0 +1,104 @@
+"""The files and columns of a trace folder."""
+
+import json
+from pathlib import Path
+
+from pydantic import Field, field_validator
+
+from trimtab.scoring.document import Document
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.resources import AXES
+from trimtab.simcore.traces.files import COMPRESSED_SUFFIXES, as_utf8, read_bytes
+from trimtab.simcore.traces.model import GPU
+from trimtab.simcore.traces.tables.cells import Unit, read_date_s
+from trimtab.simcore.traces.tables.table import Column
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+MAX_NODES = 100_000
+MAX_PODS = 10_000_000
+
+_AXIS_UNITS = dict(zip(AXES, (Unit.CORES, Unit.BYTES, Unit.BYTES, Unit.BYTES), strict=True))
+_MEASURES = {axis: Column(unit, required=True) for axis, unit in _AXIS_UNITS.items()}
+
+NODE_COLUMNS = {
+    "name": Column(Unit.TEXT, required=True),
+    **_MEASURES,
+    **{f"true_{axis}": Column(unit) for axis, unit in _AXIS_UNITS.items()},
+    "max_pods": Column(Unit.COUNT),
+    "labels": Column(Unit.TEXT),
+}
+POD_COLUMNS = {
+    **dict.fromkeys(("name", "workload", "kind"), Column(Unit.TEXT, required=True)),
+    "submit": Column(Unit.TIME, required=True, signed=True),
+    "duration": Column(Unit.SECONDS, required=True),
+    "cpu": _MEASURES["cpu"],
+    "memory": _MEASURES["memory"],
+    "cpu_limit": Column(Unit.CORES),
+    "memory_limit": Column(Unit.BYTES),
+    "priority": Column(Unit.COUNT, signed=True),
+    "estimate": Column(Unit.SECONDS),
+    "start": Column(Unit.TIME, signed=True),
+    **dict.fromkeys(("job", "after", "queue", "user", "node_selector", "node"), Column(Unit.TEXT)),
+}
+USAGE_COLUMNS = {
+    "workload": Column(Unit.TEXT, required=True),
+    "pod": Column(Unit.TEXT),
+    "time": Column(Unit.TIME, required=True, signed=True),
+    **_MEASURES,
+}
+
+
+class Manifest(Document):
+    version: int = Field(default=FORMAT_VERSION, ge=1)
+    description: str = ""
+    epoch: str | None = None
+    """The date of second 0."""
+    window_start: float | None = None
+    """The second at which recording began."""
+
+    @field_validator("epoch")
+    @classmethod
+    def _is_a_date(cls, text: str | None) -> str | None:
+        if text is not None and read_date_s(text) is None:
+            raise ValueError("should be a date such as 2024-05-31T09:00:00Z")
+        return text
+
+
+def resource_column(name: str) -> Column | None:
+    """GPUs, and any extended resource such as example.com/fpga, are counted like requests."""
+    domain, slash, _ = name.partition("/")
+    return Column(Unit.COUNT) if name == GPU or (slash and "." in domain) else None
+
+
+def table_files(folder: Path, table: str) -> list[Path]:
+    """Every file that claims to be `table`."""
+    names = {
+        table + kind + packing
+        for kind in (".csv", ".tsv", ".parquet")
+        for packing in ("", *COMPRESSED_SUFFIXES)
+    }
+    try:
+        return sorted(path for path in folder.iterdir() if path.name.lower() in names)
+    except OSError as error:
+        raise InputError(
+            f"{folder}: {error.strerror}; a trace is a folder with the tables nodes, pods and usage"
+        ) from None
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.exists():
+        return Manifest()
+    try:
+        data = json.loads(as_utf8(read_bytes(path, 2**20), path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not JSON: {error.msg}") from None
+    except InputError:
+        raise
+    except (RecursionError, ValueError):
+        raise InputError(f"{path}: is nested too deeply or holds too long a number") from None
+    version = data.get("version") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{path}: version: {version} is newer than {FORMAT_VERSION}; upgrade Trimtab")
+    return Manifest.parse(data, str(path))

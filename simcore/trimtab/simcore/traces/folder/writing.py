@@ -1,0 +1,102 @@
+"""Write a trace as a folder of Parquet tables, leaving out optional columns that hold nothing."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.resources import AXES
+from trimtab.simcore.atomic import replacing
+from trimtab.simcore.traces.folder import layout
+from trimtab.simcore.traces.model import DEFAULT_MAX_PODS, NONE, Codes, Labels, Trace
+
+
+def write_folder(trace: Trace, folder: Path) -> None:
+    """No existing file is replaced until all the new ones have been written."""
+    tables = {"nodes": _nodes(trace), "pods": _pods(trace), "usage": _usage(trace)}
+    epoch = None if trace.epoch_s is None else datetime.fromtimestamp(trace.epoch_s, UTC).isoformat()
+    manifest = layout.Manifest(version=layout.FORMAT_VERSION, epoch=epoch, window_start=trace.window_start_s)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {folder}: {error.strerror}") from None
+    with ExitStack() as drafts:
+        for name, columns in tables.items():
+            path = folder / f"{name}.parquet"
+            if rivals := [other.name for other in layout.table_files(folder, name) if other != path]:
+                raise InputError(f"{folder}: already has {rivals[0]}; remove it or choose another folder")
+            table = pa.table({title: pa.array(cells, from_pandas=True) for title, cells in columns.items()})
+            filled = [c for c in table.column_names if table[c].null_count < len(table) or not len(table)]
+            pq.write_table(table.select(filled), drafts.enter_context(replacing(path)), compression="zstd")
+        text = manifest.model_dump_json(indent=2, exclude_none=True, exclude_unset=True)
+        drafts.enter_context(replacing(folder / layout.MANIFEST)).write_text(text + "\n")
+
+
+def _nodes(trace: Trace) -> dict[str, Any]:
+    nodes = trace.nodes
+    true_capacity = np.where(nodes.true_capacity == nodes.capacity, np.nan, nodes.true_capacity)
+    return {
+        "name": nodes.names,
+        **dict(zip(AXES, nodes.capacity.T, strict=True)),
+        **dict(zip(trace.resources[2:], nodes.allocatable.T[2:], strict=True)),
+        **{f"true_{axis}": values for axis, values in zip(AXES, true_capacity.T, strict=True)},
+        "max_pods": pa.array(nodes.max_pods, mask=nodes.max_pods == DEFAULT_MAX_PODS),
+        "labels": [_label_text(labels) for labels in nodes.labels],
+    }
+
+
+def _pods(trace: Trace) -> dict[str, Any]:
+    pods = trace.pods
+    waits_for: list[list[str]] = [[] for _ in pods.job.values]
+    for job, earlier in trace.predecessors:
+        waits_for[job].append(pods.job.values[earlier])
+    return {
+        "name": pods.names,
+        "workload": _texts(*pods.workload),
+        "kind": _texts(pods.is_batch.astype(np.int32), ("service", "batch")),
+        "submit": pods.submit_s,
+        "duration": pods.duration_s,
+        **dict(zip(trace.resources, pods.requests.T, strict=True)),
+        "cpu_limit": pods.limits[:, 0].copy(),
+        "memory_limit": pods.limits[:, 1].copy(),
+        "priority": pa.array(pods.priority.copy(), mask=pods.priority == 0),
+        "job": _texts(*pods.job),
+        "after": _texts(pods.job.codes, [",".join(names) or None for names in waits_for]),
+        "queue": _texts(*pods.queue),
+        "user": _texts(*pods.user),
+        "estimate": pods.estimate_s.copy(),
+        "node_selector": _texts(
+            pods.selector.codes, [_label_text(labels) for labels in pods.selector.values]
+        ),
+        "node": _texts(pods.recorded_node, trace.nodes.names),
+        "start": pods.recorded_start_s.copy(),
+    }
+
+
+def _usage(trace: Trace) -> dict[str, Any]:
+    pods, usage = trace.pods, trace.usage
+    series_count = len(usage.offsets) - 1
+    owners = np.flatnonzero(pods.series >= len(pods.workload.values))
+    workload, pod = np.arange(series_count, dtype=np.int32), np.full(series_count, NONE, np.int32)
+    workload[pods.series[owners]], pod[pods.series[owners]] = pods.workload.codes[owners], owners
+    row_counts = np.diff(usage.offsets)
+    return {
+        "workload": _texts(workload.repeat(row_counts), pods.workload.values),
+        "pod": _texts(pod.repeat(row_counts), pods.names),
+        "time": usage.time_s,
+        **dict(zip(AXES, usage.demand.T, strict=True)),
+    }
+
+
+def _texts(codes: Codes, values: Sequence[str | None]) -> pa.Array:
+    return pa.array(values, pa.string()).take(pa.array(codes.copy(), mask=codes == NONE))
+
+
+def _label_text(labels: Labels) -> str | None:
+    return ",".join(f"{key}={value}" for key, value in labels.items()) or None

@@ -9,18 +9,19 @@ from trimtab.scoring.document import Document
 
 
 class PrometheusConfig(Document):
-    url: str = ""
+    url: str = Field("", pattern=r"^(https?://[^\s/@?#]+(/[^\s?#]*)?)?$")
+    """The address that /api/v1 follows, without credentials."""
     bearer_token_file: Path | None = None
-    username: str | None = None
+    username: str | None = Field(None, pattern=r"^[^:]*$")
     password_file: Path | None = None
     ca_file: Path | None = None
-    tenant: str | None = None
-    tenant_header: str = "X-Scope-OrgID"
-    node_label: str = "node"
+    tenant: str | None = Field(None, pattern=r"^[!-~]*$")
+    tenant_header: str = Field("X-Scope-OrgID", pattern=r"^[A-Za-z0-9_-]+$")
+    node_label: str = Field("node", pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     """The label that names a series' node. `instance` is tried where it is missing."""
     timeout_seconds: float = Field(20, gt=0)
-    rate_window_seconds: int = Field(120, ge=1)
-    """At least twice the interval at which Prometheus scrapes cAdvisor."""
+    rate_window_seconds: int = Field(180, ge=1)
+    """At least three times the interval at which Prometheus scrapes cAdvisor."""
     history_days: float = Field(7, ge=0, le=28)
     """How much to read at first start."""
 

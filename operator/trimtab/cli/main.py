@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
+from trimtab.cli.demo import demo
 from trimtab.scoring.errors import TrimtabError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(demo)
 
 
 def _print_version(asked: bool) -> None:

@@ -25,8 +25,8 @@ usage:
     # The label that names a series' node. `instance` is tried where it is missing.
     nodeLabel: node
     timeoutSeconds: 20
-    # At least twice the interval at which Prometheus scrapes cAdvisor.
-    rateWindowSeconds: 120
+    # At least three times the interval at which Prometheus scrapes cAdvisor.
+    rateWindowSeconds: 180
     # How much history to read at first start.
     historyDays: 7
 
@@ -49,7 +49,7 @@ scheduler:
     # Empty means the API server's version, which a scheduler must not be ahead of.
     tag: ""
     pullPolicy: IfNotPresent
-  # Trimtab's best node gains 100 points times this weight. A preferred affinity is worth up to 200.
+  # Ranks differ by up to 90 points times this weight. Above 2, they outweigh a preferred affinity (200).
   extenderWeight: 2
   # The share of feasible nodes offered to Trimtab. 0 keeps kube-scheduler's own sampling.
   percentageOfNodesToScore: 0

@@ -7,7 +7,9 @@ and ports differ from a real cluster.
 import sys
 from dataclasses import dataclass
 
+import urllib3
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
 from trimtab.sandbox.api import Manifest, path_of
 from trimtab.sandbox.control_plane import ControlPlane
@@ -34,6 +36,12 @@ class Replica:
     def stop(self) -> None:
         self.scheduler.stop()
         self.operator.stop()
+
+    def metric(self, name: str, **labels: str) -> float:
+        """Add up the operator's samples that have this name and these labels."""
+        text = urllib3.request("GET", f"{self.monitoring_url}/metrics", timeout=10).data.decode()
+        samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+        return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
 
 
 class Release:

@@ -18,7 +18,7 @@ from trimtab.operator.usage.source import PodKey
 from trimtab.scoring.resources import AXIS_COUNT, CPU, DISK, MEMORY, NETWORK, Floats
 
 # Each usage series: the axis that it reports, its share of that axis, and its own labels.
-USAGE_SERIES = (
+USAGE_SERIES: tuple[tuple[str, int, float, dict[str, str]], ...] = (
     ("container_cpu_usage_seconds_total", CPU, 1.0, {"cpu": "total"}),
     ("container_memory_working_set_bytes", MEMORY, 1.0, {}),
     ("container_fs_reads_bytes_total", DISK, 0.5, {"device": "/dev/vda"}),

@@ -90,7 +90,7 @@ def _steps() -> Iterator[Callable[[str], None]]:
         step, _, detail = message.partition(": ")
         if step != current:
             current = step
-            console.print(f"{time.monotonic() - began_s:4.0f} s  {step}", markup=False)
+            console.print(f"{time.monotonic() - began_s:4.0f} s  {step}", markup=False, soft_wrap=True)
         spinner.update(Text(detail))
 
     with console.status("") as spinner:

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import urllib3
 
 from trimtab.sandbox.api import Manifest, path_of
 from trimtab.sandbox.playback import NAMESPACE, STEP_S, Playback
 from trimtab.sandbox.processes import wait_for
+from trimtab.sandbox.release import Replica
 from trimtab.sandbox.sandbox import Sandbox
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.resources import AXIS_COUNT, DAY_HOURS, HOUR_S, Floats, Ints
@@ -90,6 +92,8 @@ def run_experiment(experiment: Experiment, progress: Callable[[str], object]) ->
         )
         # Trimtab goes first, so that the other run leaves nothing in the history that it reads.
         replica = sandbox.install().replicas[0]
+        progress("Waiting for Trimtab to learn from the history")
+        replica.operator.wait_until(lambda: _has_learned(replica, len(playback.node_names)))
         progress(f"Placing {count} pods through Trimtab")
         by_trimtab = _place(sandbox, playback, experiment.pods, "trimtab")
         replica.stop()
@@ -122,6 +126,16 @@ def _place(sandbox: Sandbox, playback: Playback, rows: Ints, scheduler: str) -> 
     wait_for(lambda: all(map(_is_refused, sandbox.api.items(unbound))), f"{scheduler} to place the pods", 120)
     placements = sandbox.placements(NAMESPACE)
     return np.array([playback.node_names.index(placements[n]) if n in placements else NONE for n in names])
+
+
+def _has_learned(replica: Replica, node_count: int) -> bool:
+    """The operator is ready before then, because scheduling must not wait for history."""
+    try:
+        text = urllib3.request("GET", f"{replica.monitoring_url}/metrics", timeout=10).data.decode()
+    except urllib3.exceptions.HTTPError:
+        return False
+    wanted = {"trimtab_history_loaded 1.0", f'trimtab_measured_nodes{{axis="cpu"}} {node_count:.1f}'}
+    return wanted <= set(text.splitlines())
 
 
 def _is_refused(pod: Manifest) -> bool:

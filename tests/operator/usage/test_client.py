@@ -77,7 +77,7 @@ def test_a_rotated_token_and_the_tenant_are_sent(serve, source_at, tmp_path):
     server, token = serve(lambda _: vector()), tmp_path / "token"
     source = source_at(server, bearer_token_file=token, tenant="team-a")
     assert "cannot read" in source.sample(NODE).failures["measured_at"]
-    for text in (b"one\n", b"\xef\xbb\xbftwo \r\n"):
+    for text in (b"one\n", b"\xef\xbb\xbftwo \r\n  \r\n"):
         token.write_bytes(text)
         source.sample(NODE)
     assert [request.headers["Authorization"] for request in server.requests] == ["Bearer one", "Bearer two"]

@@ -98,22 +98,22 @@ class PrometheusClient:
         if config.tenant:
             headers[config.tenant_header] = config.tenant
         if config.bearer_token_file:
-            token = _read_secret(config.bearer_token_file).strip()
+            token = _read_secret(config.bearer_token_file, " \t\r\n")
             if not re.fullmatch("[!-~]+", token):
                 raise QueryError(f"{config.bearer_token_file} should hold one token and nothing else")
             headers["Authorization"], secrets = f"Bearer {token}", [token]
         elif config.username:
-            password = _read_secret(config.password_file) if config.password_file else ""
+            password = _read_secret(config.password_file, "\r\n") if config.password_file else ""
             encoded = base64.b64encode(f"{config.username}:{password}".encode()).decode()
             headers["Authorization"], secrets = f"Basic {encoded}", [encoded, password]
         return headers, secrets
 
 
-def _read_secret(path: Path) -> str:
+def _read_secret(path: Path, padding: str) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_SECRET_BYTES + 1)
-        text = data.decode("utf-8-sig").strip("\r\n")
+        text = data.decode("utf-8-sig").strip(padding)
     except OSError as error:
         raise QueryError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:

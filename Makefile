@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint generate clean
 
 demo: .venv/has-sandbox  ## Place one workload through the stock scheduler and through Trimtab
 	$(BIN)/trimtab demo
@@ -14,6 +14,9 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+generate: .venv/has-dev  ## Rewrite the CRDs and the Policy reference from the models
+	$(BIN)/python -m scripts.generate
 
 clean:
 	rm -rf .venv build dist

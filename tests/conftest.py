@@ -14,3 +14,10 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("the public data is not in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def live(monkeypatch):
+    from tests.live import Live
+
+    return Live(monkeypatch)

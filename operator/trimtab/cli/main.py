@@ -6,11 +6,14 @@ from typing import Annotated
 
 import typer
 
+from trimtab.cli import operator
 from trimtab.cli.demo import demo
 from trimtab.cli.sandbox import sandbox
 from trimtab.scoring.errors import TrimtabError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(operator.operator)
+app.command()(operator.reset)
 app.command()(demo)
 app.command()(sandbox)
 

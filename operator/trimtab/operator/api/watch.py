@@ -1,0 +1,136 @@
+"""A paged list and watch of one kind.
+
+kopf spends 0.7 ms on an event, and loses the deletions that happen while it lists again. Here a thread
+reads and decodes, and the event loop receives each object, then the full set of UIDs after every list.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from trimtab.operator.api.client import Api, ApiError
+from trimtab.operator.threads import off_loop
+
+log = logging.getLogger(__name__)
+_Kind = TypeVar("_Kind")
+
+PAGE_OBJECTS = 500
+HANDOVER_OBJECTS = 25  # about a millisecond of the event loop
+WATCH_S = 240
+LONGEST_PAUSE_S = 8.0
+GONE = 410
+
+
+class _Cursor(msgspec.Struct):
+    version: str = msgspec.field(default="", name="resourceVersion")
+    token: str = msgspec.field(default="", name="continue")
+    uid: str = ""
+
+
+class _Envelope(msgspec.Struct):
+    metadata: _Cursor = msgspec.field(default_factory=_Cursor)
+    code: int = 0
+    message: str = ""
+
+
+class _Page(_Envelope):
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+@dataclass
+class Watch(Generic[_Kind]):
+    api: Api
+    path: str
+    kind: type[_Kind]
+    changed: Callable[[_Kind], None]
+    deleted: Callable[[str], None]  # takes a UID
+    synced: asyncio.Event = field(default_factory=asyncio.Event)
+    _uids: set[str] = field(default_factory=set)
+
+    async def run(self) -> None:
+        await off_loop(self._follow, asyncio.get_running_loop())
+
+    def _follow(self, loop: asyncio.AbstractEventLoop) -> None:
+        version, pause_s = "", 0.25
+        while not loop.is_closed():
+            try:
+                version = version or self._list(loop)
+                for event, envelope in self._events(version):
+                    version, pause_s = envelope.metadata.version, 0.25
+                    self._hand_over(loop, event, envelope.metadata.uid)
+            except (ApiError, msgspec.DecodeError) as error:
+                log.warning("Watching %s: %s", self.path, error)
+                if getattr(error, "status", GONE) in (GONE, 504):  # 504: the server is behind our version
+                    version = ""
+                pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
+            time.sleep(pause_s)
+
+    def _list(self, loop: asyncio.AbstractEventLoop) -> str:
+        query: dict[str, Any] = {"limit": PAGE_OBJECTS}
+        listed = set()
+        while True:
+            body = b"".join(self.api.stream("GET", self.path, query=query, timeout_s=60))
+            page = msgspec.json.decode(body, type=_Page)
+            items = page.items or []
+            for first in range(0, len(items), HANDOVER_OBJECTS):
+                some = items[first : first + HANDOVER_OBJECTS]
+                uids = [msgspec.json.decode(raw, type=_Envelope).metadata.uid for raw in some]
+                listed.update(uids)
+                self._uids.update(uids)  # even if this list breaks off, the next must account for them
+                asyncio.run_coroutine_threadsafe(self._apply(self._decode(some)), loop).result()
+            if not page.metadata.token:
+                break
+            query["continue"] = page.metadata.token
+        for uid in self._uids - listed:
+            loop.call_soon_threadsafe(self.deleted, uid)
+        self._uids = listed
+        loop.call_soon_threadsafe(self.synced.set)
+        return page.metadata.version
+
+    def _events(self, version: str) -> Iterator[tuple[_Event, _Envelope]]:
+        query = {"watch": 1, "resourceVersion": version, "allowWatchBookmarks": 1, "timeoutSeconds": WATCH_S}
+        rest = b""
+        # Bookmarks come every minute, so a longer silence is a dead connection.
+        for chunk in self.api.stream("GET", self.path, query=query, timeout_s=90):
+            *lines, rest = (rest + chunk).split(b"\n")
+            for line in lines:
+                event = msgspec.json.decode(line, type=_Event)
+                envelope = msgspec.json.decode(event.object, type=_Envelope)
+                if event.type == "ERROR":
+                    raise ApiError(envelope.message, envelope.code)
+                yield event, envelope
+
+    def _hand_over(self, loop: asyncio.AbstractEventLoop, event: _Event, uid: str) -> None:
+        if event.type == "DELETED":
+            self._uids.discard(uid)
+            loop.call_soon_threadsafe(self.deleted, uid)
+        elif event.type != "BOOKMARK":
+            self._uids.add(uid)
+            for item in self._decode([event.object]):
+                loop.call_soon_threadsafe(self.changed, item)
+
+    def _decode(self, raws: Sequence[msgspec.Raw]) -> list[_Kind]:
+        items = []
+        for raw in raws:
+            try:
+                items.append(msgspec.json.decode(raw, type=self.kind))
+            except msgspec.ValidationError as error:
+                log.warning("Skipping an unreadable object of %s: %s", self.path, error)
+        return items
+
+    async def _apply(self, items: list[_Kind]) -> None:
+        for item in items:
+            try:
+                self.changed(item)
+            except Exception:
+                log.exception("Skipping an object of %s", self.path)

@@ -1,0 +1,89 @@
+"""The live cluster: what the watches, the usage source and the extender all work on."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from trimtab.operator.cluster.nodes import Nodes
+from trimtab.operator.cluster.pods import Pods
+from trimtab.operator.cluster.tables import Tables
+from trimtab.operator.usage.source import Sample
+from trimtab.scoring import ledger, observation
+from trimtab.scoring.jit import Records
+from trimtab.scoring.placement import ranking
+from trimtab.scoring.placement.match import DEMAND, MATCH
+from trimtab.scoring.policy import Policy
+from trimtab.scoring.resources import AXIS_COUNT, NETWORK, Floats
+from trimtab.scoring.settings import settings_of
+from trimtab.simcore.kube.objects import Meta, Node, Pod, PodSpec
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.tables = Tables()
+        self.nodes = Nodes(self.tables)
+        self.pods = Pods(self.tables)
+        self._demand = np.zeros(1, DEMAND)[0]
+        self.refresh()
+
+    def follow(self, policy: Policy) -> None:
+        tables = self.tables
+        before, tables.policy, tables.settings = tables.policy, policy, settings_of(policy)
+        if policy.capacity != before.capacity:
+            self.nodes.reread()
+        if policy.placement.sample_pods != before.placement.sample_pods:
+            tables.state.workloads["outdated"][: tables.workloads.count] = True
+
+    def refresh(self) -> None:
+        """Charge nodes with the profiles as they now stand."""
+        ledger.refresh(self.tables.state, self.tables.settings, time.time())
+
+    def rank(self, pod: Pod, node_names: Sequence[str], now_s: float) -> Records:
+        """Rank the nodes on offer, and book the pod on the best."""
+        self.pods.expire(now_s)
+        row, known = self.pods.enrol(pod), self.nodes.rows
+        matches = np.zeros(len(node_names), MATCH)
+        matches["node"] = [known.get(name, -1) for name in node_names]
+        best = ranking.rank_nodes(self.tables.state, self.tables.settings, row, matches, self._demand, now_s)
+        steers = best >= 0 and self.tables.policy.mode == "active"
+        self.pods.book(pod.metadata.uid, row, known[node_names[best]] if steers else None, now_s)
+        return matches
+
+    def reading_of(self, sample: Sample | None) -> observation.Reading:
+        """Arrange a sample by row. It only reads, so another thread can spare the event loop the work."""
+        if sample is None:
+            nothing = np.zeros((0, AXIS_COUNT))
+            return observation.Reading(0.0, nothing, nothing, nothing)
+        node_rows = [self.nodes.rows.get(name, -1) for name in sample.node_names]
+        placed = [self.pods.by_key.get(key) for key in sample.pod_keys]
+        pod_usage = _by_row([pod.row if pod else -1 for pod in placed], sample.pod_usage)
+        # A pod on the host's network reports the whole host's traffic.
+        pod_usage[[pod.row for pod in placed if pod and pod.host_network], NETWORK] = np.nan
+        node_usage, node_stall = _by_row(node_rows, sample.node_usage), _by_row(node_rows, sample.node_stall)
+        return observation.Reading(float(sample.time_s), node_usage, node_stall, pod_usage)
+
+    def observe(self, reading: observation.Reading, now_s: float, learn: bool) -> None:
+        self.pods.expire(now_s)
+        observation.observe(self.tables.state, self.tables.settings, reading, now_s, learn)
+        self.pods.tidy()
+        self.nodes.tidy()
+
+
+def _by_row(rows: list[int], values: Floats) -> Floats:
+    arranged = np.full((max(rows, default=-1) + 2, AXIS_COUNT), np.nan)
+    arranged[rows] = np.where(np.isfinite(values), values, np.nan).reshape(-1, AXIS_COUNT)
+    return arranged[:-1]  # strangers went to row -1
+
+
+def compile_kernels() -> None:
+    """Take a throwaway cluster through every kernel, so that no scheduling request waits for the compiler."""
+    cluster = Cluster()
+    pod = Pod(Meta(uid="pod"), PodSpec(node_name="node"))
+    cluster.nodes.changed(Node(Meta(name="node")))
+    cluster.observe(cluster.reading_of(None), 0.0, learn=True)
+    cluster.rank(pod, ["node"], 0.0)
+    cluster.pods.book("pod", cluster.pods.enrol(pod), 0, 0.0)
+    cluster.pods.changed(pod)
+    ledger.resize(cluster.tables.state, 0, cluster.tables.counted({}))
+    cluster.pods.deleted("pod")

@@ -1,0 +1,112 @@
+"""Follows every pod that holds a node, whoever placed it, and those booked on the way there."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from trimtab.operator.cluster.tables import Tables, WorkloadKey
+from trimtab.operator.usage.source import PodKey
+from trimtab.scoring import ledger
+from trimtab.scoring.resources import Floats
+from trimtab.scoring.state import LEFT, with_room
+from trimtab.simcore.kube.identity import is_batch, workload_of
+from trimtab.simcore.kube.objects import Pod, parse_time_s
+from trimtab.simcore.kube.requests import effective_requests, holds_capacity
+
+BOOKING_S = 10.0  # a binding that the watch has not shown by now has failed
+
+
+@dataclass(slots=True)
+class Placed:
+    row: int
+    key: PodKey
+    workload: WorkloadKey
+    host_network: bool
+
+
+class Pods:
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        self._bound: dict[str, Placed] = {}  # by UID
+        self._booked: dict[str, tuple[int, float]] = {}  # UID to row and expiry, oldest first
+        self._left: list[Placed] = []
+        self.by_key: dict[PodKey, Placed] = {}  # the bound, and those that a reading may still show
+
+    @property
+    def bound(self) -> int:
+        return len(self._bound)
+
+    @property
+    def in_flight(self) -> int:
+        return len(self._booked)
+
+    def changed(self, pod: Pod) -> None:
+        if not holds_capacity(pod):
+            if pod.spec.node_name:
+                self.deleted(pod.metadata.uid)
+        elif placed := self._bound.get(pod.metadata.uid):
+            requests = self._requests(pod)
+            if (requests != self._tables.state.pods["requests"][placed.row]).any():
+                ledger.resize(self._tables.state, placed.row, requests)
+        else:
+            self._bind(pod)
+
+    def deleted(self, uid: str) -> None:
+        if booking := self._booked.pop(uid, None):
+            ledger.release(self._tables.state, booking[0], time.time())
+        if placed := self._bound.pop(uid, None):
+            ledger.release(self._tables.state, placed.row, time.time())
+            self._left.append(placed)
+
+    def enrol(self, pod: Pod) -> int:
+        """A row for a pod that is about to be scored, off any node that an earlier attempt booked."""
+        if booking := self._booked.pop(pod.metadata.uid, None):
+            ledger.unbook(self._tables.state, booking[0])
+            return booking[0]
+        tables = self._tables
+        workload = tables.workload_row((pod.metadata.namespace, workload_of(pod)))
+        requests = self._requests(pod)
+        if tables.state.totals["pod_count"][0] == len(tables.state.pods):
+            tables.state = with_room(tables.state, pods=len(tables.state.pods) + 1)
+        deadline_s = float(pod.spec.active_deadline_seconds or math.inf)
+        return ledger.enrol(tables.state, workload, requests, is_batch(pod), deadline_s)
+
+    def book(self, uid: str, row: int, node_row: int | None, now_s: float) -> None:
+        """Charge an enrolled pod to its likely node, or give its row back if there is none."""
+        # An extender that wakes from a freeze is asked about pods that were bound meanwhile.
+        if node_row is None or uid in self._bound:
+            ledger.release(self._tables.state, row, now_s)
+        else:
+            ledger.book(self._tables.state, self._tables.settings, row, node_row, now_s)
+            self._booked[uid] = (row, now_s + BOOKING_S)
+
+    def expire(self, now_s: float) -> None:
+        while self._booked and (oldest := next(iter(self._booked.items())))[1][1] <= now_s:
+            self.deleted(oldest[0])
+
+    def tidy(self) -> None:
+        """Drop the names of pods whose rows the last reading freed. Call it before any row is reused."""
+        status = self._tables.state.pods["status"]
+        for placed in self._left:
+            if status[placed.row] != LEFT and self.by_key.get(placed.key) is placed:
+                del self.by_key[placed.key]
+        self._left = [placed for placed in self._left if status[placed.row] == LEFT]
+
+    def _bind(self, pod: Pod) -> None:
+        tables, meta = self._tables, pod.metadata
+        row, node_row = self.enrol(pod), tables.node_row(pod.spec.node_name)
+        ledger.bind(tables.state, tables.settings, row, node_row, _bound_at_s(pod))
+        workload = tables.workloads.keys[int(tables.state.pods["workload"][row])]
+        placed = Placed(row, (meta.namespace, meta.name), workload, pod.spec.host_network)
+        self._bound[meta.uid] = self.by_key[placed.key] = placed
+
+    def _requests(self, pod: Pod) -> Floats:
+        return self._tables.counted(effective_requests(pod) | {"pods": 1})
+
+
+def _bound_at_s(pod: Pod) -> float:
+    """From the object, so that a restarted operator still knows which pods no reading can include yet."""
+    now_s = time.time()
+    scheduled = (c.last_transition_time for c in pod.status.conditions if c.type == "PodScheduled")
+    stamp = next(scheduled, "") or pod.status.start_time or pod.metadata.creation_timestamp
+    return min(now_s, (parse_time_s(stamp) or now_s) + 1)  # stamps are rounded down to the second

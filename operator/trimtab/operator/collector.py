@@ -1,0 +1,77 @@
+"""Reads the usage source at the Policy's interval, and says what is missing from it."""
+
+import asyncio
+import time
+
+from trimtab.operator.api.lease import Lease
+from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.metrics import Metrics
+from trimtab.operator.policy import PolicyFollower
+from trimtab.operator.threads import off_loop
+from trimtab.operator.usage.coverage import Coverage, measure_coverage
+from trimtab.operator.usage.source import Sample, UsageSource
+from trimtab.scoring.observation import Reading
+from trimtab.scoring.resources import AXES, MEMORY
+
+
+class Collector:
+    def __init__(
+        self,
+        source: UsageSource | None,
+        cluster: Cluster,
+        lease: Lease,
+        policy: PolicyFollower,
+        metrics: Metrics,
+    ) -> None:
+        self._source, self._cluster, self._lease = source, cluster, lease
+        self._policy, self._metrics = policy, metrics
+        self.tried = asyncio.Event()
+
+    async def run(self) -> None:
+        while True:
+            started_s = time.monotonic()
+            await self.collect()
+            self.tried.set()
+            # In short naps, so that a new interval applies at once.
+            while (
+                left_s := started_s + self._cluster.tables.policy.usage.interval_seconds - time.monotonic()
+            ) > 0:
+                await asyncio.sleep(min(left_s, 1))
+
+    async def collect(self) -> None:
+        sample, reading, coverage = await off_loop(self._read)
+        now_s = time.time()
+        self._cluster.observe(reading, now_s, learn=self._lease.held)
+        if sample is None or coverage is None:
+            self._policy.report("UsageMeasured", False, "NoSource", "No usage source is configured.")
+            return
+        for query in sample.failures:
+            self._metrics.usage_errors.labels(query).inc()
+        if coverage.measured.any():
+            self._metrics.sampled_at.set(sample.time_s)
+        stale = now_s - sample.time_s > self._cluster.tables.policy.usage.max_age_seconds
+        self._report(coverage, stale)
+
+    def _read(self) -> tuple[Sample | None, Reading, Coverage | None]:
+        sample = self._source.sample(self._cluster.nodes.aliases()) if self._source else None
+        coverage = measure_coverage(sample, self._cluster.nodes.rows.copy()) if sample else None
+        return sample, self._cluster.reading_of(sample), coverage
+
+    def _report(self, coverage: Coverage, stale: bool) -> None:
+        counts = coverage.measured.sum(axis=0) * (not stale)
+        nodes = len(coverage.node_names)
+        for name, count in zip(AXES, counts, strict=True):
+            self._metrics.measured_nodes.labels(name).set(count)
+        message = ", ".join(f"{name} on {count}" for name, count in zip(AXES, counts, strict=True))
+        message += f" of {nodes} nodes."
+        if coverage.failures:
+            message += f" Failing queries: {', '.join(sorted(coverage.failures))}."
+        essential = counts[: MEMORY + 1]
+        if (essential == nodes).all():
+            reason = "Measured"
+        elif essential.any():
+            reason, message = "Partial", f"{message} Once a reading expires, the node is judged by requests."
+        else:
+            reason, message = "Unmeasured", f"{message} Once readings expire, pods are placed by requests."
+        self._policy.report("UsageMeasured", reason == "Measured", reason, message)
+        self._policy.details["usage"] = coverage.status()

@@ -1,0 +1,81 @@
+"""The custom resource definitions, derived from the models. `make generate` writes them into the chart."""
+
+from typing import Any
+
+from trimtab.operator.api.client import GROUP, VERSION
+from trimtab.scoring.document import Document
+from trimtab.scoring.policy import Policy
+
+_OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+_KEPT = ("type", "description", "enum", "minimum", "maximum", "maxItems", "x-kubernetes-int-or-string")
+
+
+def definitions() -> list[dict[str, Any]]:
+    def condition(name: str) -> str:
+        return f'.status.conditions[?(@.type=="{name}")].status'
+
+    policy_columns = [
+        ("Accepted", "string", condition("Accepted")),
+        ("Measured", "string", condition("UsageMeasured")),
+    ]
+    profile_columns = [
+        ("Cores", "number", ".spec.usage.cpu.mean"),
+        ("Memory-Bytes", "number", ".spec.usage.memory.mean"),
+        ("Disk-B/s", "number", ".spec.usage.disk.mean"),
+        ("Network-B/s", "number", ".spec.usage.network.mean"),
+        ("Evidence", "number", ".spec.usage.cpu.evidence"),
+    ]
+    profile = _OPEN | {"description": "What one pod of a workload uses. Delete it to start learning afresh."}
+    return [
+        _definition("SchedulingPolicy", "schedulingpolicies", "Cluster", schema_of(Policy), policy_columns),
+        _definition("WorkloadProfile", "workloadprofiles", "Namespaced", profile, profile_columns),
+    ]
+
+
+def schema_of(model: type[Document]) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    return _structural(schema, schema.get("$defs", {}))
+
+
+def _structural(schema: dict[str, Any], named: dict[str, Any]) -> dict[str, Any]:
+    """JSON Schema as the API server takes it: no references, and no defaults, which belong to the code."""
+    if "anyOf" in schema:  # an optional value
+        schema = schema["anyOf"][0] | schema
+    if "$ref" in schema:
+        schema = named[schema["$ref"].rpartition("/")[2]] | schema
+    result = {key: schema[key] for key in _KEPT if key in schema}
+    if "items" in schema:
+        result["items"] = _structural(schema["items"], named)
+    if "properties" in schema:
+        # A misspelt key is kept, so that the operator can name it. The API server would drop it unseen.
+        result |= _OPEN | {"properties": {k: _structural(v, named) for k, v in schema["properties"].items()}}
+    elif schema.get("type") == "object":
+        result |= _OPEN
+    return result
+
+
+def _definition(
+    kind: str, plural: str, scope: str, spec: dict[str, Any], columns: list[tuple[str, str, str]]
+) -> dict[str, Any]:
+    columns = [*columns, ("Age", "date", ".metadata.creationTimestamp")]
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": [{"name": n, "type": t, "jsonPath": path} for n, t, path in columns],
+        "schema": {
+            "openAPIV3Schema": {"type": "object", "properties": {"spec": spec, "status": dict(_OPEN)}}
+        },
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{GROUP}"},
+        "spec": {
+            "group": GROUP,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural, "singular": kind.lower(), "categories": ["trimtab"]},
+            "versions": [version],
+        },
+    }

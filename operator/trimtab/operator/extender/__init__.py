@@ -1,0 +1,1 @@
+"""What kube-scheduler calls. Nothing on this path does I/O, trains or compiles."""

@@ -1,0 +1,50 @@
+"""The kopf handlers, on a thread and an event loop of their own.
+
+kopf cancels every task on its loop when it stops, so it cannot share the extender's. Only `on.event`
+handlers that return nothing are used: the other kinds write annotations and finalizers on what they watch.
+"""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+import kopf
+
+from trimtab.operator.api.client import GROUP, VERSION
+from trimtab.operator.policy import PolicyFollower
+from trimtab.operator.threads import off_loop
+
+log = logging.getLogger(__name__)
+
+RESTART_S = 2.0
+
+
+async def run_handlers(policy_name: str, policy: PolicyFollower) -> None:
+    owner = asyncio.get_running_loop()
+    registry = kopf.OperatorRegistry()
+    kopf.on.login(registry=registry)(kopf.login_via_client)
+
+    @kopf.on.event(GROUP, VERSION, "schedulingpolicies", registry=registry)
+    async def policy_event(event: kopf.RawEvent, name: str | None, **_: Any) -> None:
+        if name == policy_name:
+            owner.call_soon_threadsafe(
+                policy.changed, None if event["type"] == "DELETED" else event["object"]
+            )
+
+    await off_loop(_keep_running, registry)
+
+
+def _keep_running(registry: kopf.OperatorRegistry) -> None:
+    while True:
+        settings = kopf.OperatorSettings()
+        settings.scanning.disabled = True  # spares the right to watch CRDs and namespaces
+        settings.posting.enabled = False
+        settings.process.ultimate_exiting_timeout = None
+        try:
+            asyncio.run(
+                kopf.operator(registry=registry, settings=settings, clusterwide=True, standalone=True)
+            )
+        except Exception as error:
+            log.warning("Restarting the custom resource handlers: %r", error)
+        time.sleep(RESTART_S)

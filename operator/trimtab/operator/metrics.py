@@ -1,0 +1,40 @@
+"""Every metric that the operator exports. No label takes the name of a pod, node or workload."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+_REQUEST_BUCKETS_S = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.request_duration = Histogram(
+            "trimtab_extender_request_duration_seconds",
+            "Time to answer kube-scheduler.",
+            ["verb"],
+            buckets=_REQUEST_BUCKETS_S,
+            registry=self.registry,
+        )
+        self.refused = self._counter("extender_refused_requests", "Malformed or oversized requests.", "verb")
+        decisions = self._counter("decisions", "Pods scored, by what came of it.", "outcome")
+        self.decisions = {name: decisions.labels(name) for name in ("ranked", "shadow", "no_metrics")}
+        self.usage_errors = self._counter("usage_query_errors", "Usage queries that failed.", "query")
+        self.write_errors = self._counter(
+            "api_write_errors", "Writes that the API server did not take.", "kind"
+        )
+        self.leader = self._gauge("leader", "1 while this replica learns and writes.")
+        self.policy_valid = self._gauge("policy_valid", "0 while the SchedulingPolicy is refused.")
+        self.nodes = self._gauge("nodes", "Nodes known.")
+        self.measured_nodes = self._gauge("measured_nodes", "Nodes with a fresh reading.", "axis")
+        self.pods = self._gauge("pods", "Pods that hold a node.")
+        self.in_flight = self._gauge("pods_in_flight", "Pods booked on a node and not yet seen there.")
+        self.profiles = self._gauge("profiles", "Workloads with a learned profile.")
+        self.history_loaded = self._gauge("history_loaded", "1 once usage history is read, or not needed.")
+        self.sampled_at = self._gauge("usage_timestamp_seconds", "When the newest reading was measured.")
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"trimtab_{name}", meaning, labels, registry=self.registry)
+
+    def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(f"trimtab_{name}", meaning, labels, registry=self.registry)

@@ -1,0 +1,1 @@
+"""Learned profiles: read from usage history, and stored as WorkloadProfile objects."""

@@ -1,0 +1,72 @@
+"""How kernels are compiled and cached, and the record types that they work on."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+import trimtab
+
+Record: TypeAlias = Any  # one row of a record array; kernels pass it by pointer
+Records: TypeAlias = NDArray[Any]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_IMPORT = re.compile(r"^from trimtab\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    """A row type whose fields read as attributes, compiled or not."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)), align=True)
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that allocates nothing, which spares every call its reference counting."""
+    return _compile(function)
+
+
+def vector_kernel(function: _Function) -> _Function:
+    """A kernel whose sums may be reordered for SIMD. NaN and infinity keep their meaning."""
+    return _compile(function, fastmath={"reassoc", "contract", "arcp", "nsz"})
+
+
+def _compile(function: _Function, **options: Any) -> _Function:
+    # numba notices an edit only in the kernel's own file, so the folder's name covers all that it imports.
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(_cache_root() / _digest(Path(function.__code__.co_filename)))
+    try:
+        njit = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)
+        return cast(_Function, njit(function))
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+@cache
+def _cache_root() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or home / "trimtab" / "kernels")
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError:
+        return Path(tempfile.mkdtemp(prefix="trimtab-kernels-"))
+    return root
+
+
+@cache
+def _digest(path: Path) -> str:
+    source = path.read_text(encoding="utf-8")
+    modules = [
+        module
+        for package, names in _IMPORT.findall(source)
+        for module in (package, *(f"{package}.{name}" for name in re.findall(r"\w+", names)))
+    ]
+    files = (Path(root, f"{name.replace('.', '/')}.py") for name in modules for root in trimtab.__path__)
+    imported = sorted({_digest(file) for file in files if file.is_file()})
+    return hashlib.sha256("".join([source, *imported]).encode()).hexdigest()[:16]

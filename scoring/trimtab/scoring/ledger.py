@@ -1,0 +1,151 @@
+"""The ledger of pods: each is charged to a node from the moment it is scored until it leaves.
+
+A pod goes from WAITING to BOOKED to BOUND to LEFT, and may skip BOOKED. A row that has LEFT is kept until
+a reading no longer includes the pod, so that its load is taken off the node exactly once.
+"""
+
+from trimtab.scoring.jit import Record, kernel
+from trimtab.scoring.placement import profiles, task_vectors
+from trimtab.scoring.resources import AXIS_COUNT, HOUR_S, WEEK_HOURS, Floats
+from trimtab.scoring.state import BOOKED, BOUND, FREE, LEFT, MAX_COUNTED, WAITING, ClusterState
+
+
+@kernel
+def enrol(state: ClusterState, workload: int, requests: Floats, batch: bool, deadline_s: float) -> int:
+    """Give a waiting pod a row. The caller makes sure that `state.pods` has room for one more."""
+    totals = state.totals[0]
+    if totals.free_pods:
+        row = totals.first_free
+        totals.first_free = state.pods[row].next_free
+        totals.free_pods -= 1
+    else:
+        row = totals.pod_count
+        totals.pod_count += 1
+    pod = state.pods[row]
+    pod.status, pod.workload, pod.node = WAITING, workload, -1
+    pod.batch, pod.sampled, pod.deadline_s = batch, False, deadline_s
+    for column in range(MAX_COUNTED):
+        pod.requests[column] = requests[column] if column < len(requests) else 0.0
+    return int(row)
+
+
+@kernel
+def book(state: ClusterState, settings: Record, row: int, node_row: int, now_s: float) -> None:
+    """Charge a pod to the node where it is expected to land, in place of any earlier booking."""
+    unbook(state, row)
+    pod, node = state.pods[row], state.nodes[node_row]
+    workload, vector = state.workloads[pod.workload], state.task_vectors[pod.workload]
+    prepare(state, settings, row, now_s)
+    pod.status, pod.node, pod.since_s = BOOKED, node_row, now_s
+    workload.pods += 1
+    _charge(state, pod, 1.0)
+    for axis in range(AXIS_COUNT):
+        pod.present[axis] = task_vectors.expected_now(pod, workload, vector, axis)
+        node.present[axis] += pod.present[axis]
+    for column in range(MAX_COUNTED):
+        node.requested[column] += pod.requests[column]
+
+
+@kernel
+def bind(state: ClusterState, settings: Record, row: int, node_row: int, since_s: float) -> None:
+    """Record where a pod really landed, which corrects a booking that guessed wrong."""
+    pod = state.pods[row]
+    if pod.status != BOOKED or pod.node != node_row:
+        book(state, settings, row, node_row, since_s)
+    pod.status = BOUND
+
+
+@kernel
+def release(state: ClusterState, row: int, now_s: float) -> None:
+    """Take off a pod that has ended, was deleted, or never arrived where it was booked."""
+    pod = state.pods[row]
+    was_bound = pod.status == BOUND
+    unbook(state, row)
+    if was_bound:
+        profiles.learn_life(state.workloads[pod.workload], now_s - pod.since_s)
+        pod.status, pod.left_s = LEFT, now_s
+    else:
+        forget(state, row)
+
+
+@kernel
+def resize(state: ClusterState, row: int, requests: Floats) -> None:
+    """Change the requests of a bound pod."""
+    pod = state.pods[row]
+    _charge(state, pod, -1.0)
+    for column in range(len(requests)):
+        state.nodes[pod.node].requested[column] += requests[column] - pod.requests[column]
+        pod.requests[column] = requests[column]
+    _charge(state, pod, 1.0)
+
+
+@kernel
+def unbook(state: ClusterState, row: int) -> None:
+    pod = state.pods[row]
+    if not is_charged(pod):
+        return
+    node = state.nodes[pod.node]
+    _charge(state, pod, -1.0)
+    state.workloads[pod.workload].pods -= 1
+    for axis in range(AXIS_COUNT):
+        node.present[axis] = max(0.0, node.present[axis] - pod.present[axis])
+    for column in range(MAX_COUNTED):
+        node.requested[column] -= pod.requests[column]
+    pod.status = WAITING
+
+
+@kernel
+def forget(state: ClusterState, row: int) -> None:
+    totals = state.totals[0]
+    state.pods[row].status = FREE
+    state.pods[row].next_free = totals.first_free
+    totals.first_free = row
+    totals.free_pods += 1
+
+
+@kernel
+def is_charged(pod: Record) -> bool:
+    return bool(pod.status == BOOKED or pod.status == BOUND)
+
+
+@kernel
+def prepare(state: ClusterState, settings: Record, row: int, now_s: float) -> None:
+    """Bring a waiting pod's TaskVector and horizon up to date."""
+    pod, hour = state.pods[row], state.totals[0].hour
+    workload = state.workloads[pod.workload]
+    if workload.pods == 0 and (workload.outdated or workload.vector_hour != hour):
+        task_vectors.project(workload, state.task_vectors[pod.workload], settings, hour)
+    pod.hours = task_vectors.horizon_hours(pod, workload, max(0.0, now_s - hour * HOUR_S))
+
+
+@kernel
+def refresh(state: ClusterState, settings: Record, now_s: float) -> None:
+    """Charge nodes with new vectors: all when the hour turns, else those whose profile has changed."""
+    totals = state.totals[0]
+    hour = int(now_s // HOUR_S)
+    turned = hour != totals.hour
+    totals.hour = hour
+    if turned:
+        for node_row in range(totals.node_count):
+            task_vectors.clear(state.node_vectors[node_row], WEEK_HOURS)  # also sheds rounding error
+    for row in range(totals.pod_count):
+        pod = state.pods[row]
+        workload = state.workloads[pod.workload]
+        if is_charged(pod) and (turned or workload.outdated):
+            workload.pods -= 1
+            pod.status = -pod.status  # lifted until its workload's vector has been replaced
+            if not turned:
+                _charge(state, pod, -1.0)
+    for row in range(totals.pod_count):
+        pod = state.pods[row]
+        if pod.status < 0:
+            pod.status = -pod.status
+            prepare(state, settings, row, now_s)
+            state.workloads[pod.workload].pods += 1
+            _charge(state, pod, 1.0)
+
+
+@kernel
+def _charge(state: ClusterState, pod: Record, sign: float) -> None:
+    workload, vector = state.workloads[pod.workload], state.task_vectors[pod.workload]
+    task_vectors.add_demand(state.node_vectors[pod.node], pod, workload, vector, sign)

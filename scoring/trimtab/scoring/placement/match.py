@@ -1,0 +1,81 @@
+"""How well one pod suits one node, over the hours that the pod is expected to live."""
+
+import numpy as np
+
+from trimtab.scoring.jit import Record, kernel, record, vector_kernel
+from trimtab.scoring.observation import is_fresh
+from trimtab.scoring.resources import AXIS_COUNT, MEMORY, WEEK_HOURS
+from trimtab.scoring.state import VECTOR
+
+# The incoming pod, worked out once for all nodes.
+DEMAND = record(
+    vector=VECTOR,
+    weight=("f4", WEEK_HOURS),  # the part of its life that falls in each hour
+    hours="i8",
+)
+
+MATCH = record(
+    node="i8",  # row in the state, or -1 for a node that is not known yet
+    peak=("f8", AXIS_COUNT),  # highest expected load with the pod, as a share of capacity
+    risk="f8",  # expected load above the limit that the pod adds
+    cosine="f8",
+    merit="f8",
+    rank="i8",
+)
+
+BASE_SPREAD = 0.05  # no forecast of a node's load is closer than this share of its capacity
+UNMEASURED_SPREAD = 0.25
+# How much of today's surprise, the gap between a node's reading and its forecast, is left after each hour.
+_PERSISTENCE = (0.7 ** np.arange(WEEK_HOURS)).astype(np.float32)
+
+
+@vector_kernel
+def _excess(over: np.float32, variance: np.float32) -> np.float32:
+    """Expected load above the limit, when the mean is `over` it. The tails are heavy, as real ones are."""
+    return np.float32(0.5) * variance / (np.sqrt(over * over + variance) - over)  # type: ignore[no-any-return]
+
+
+@kernel
+def _offsets(
+    node: Record, compound: Record, settings: Record, axis: int, now_s: float
+) -> tuple[float, float, float]:
+    """What to add to a node's compound vector: a lasting load, a fading one, and a spread."""
+    expected = compound.mean[axis, 0]
+    if is_fresh(node, settings, axis, now_s):
+        surprise = node.present[axis] - node.background[axis] - expected
+        return node.background[axis], max(0.0, surprise) if node.saturated[axis] else surprise, BASE_SPREAD
+    requested = node.requested[axis] if axis <= MEMORY else 0.0
+    return max(0.0, requested - expected), 0.0, UNMEASURED_SPREAD
+
+
+@vector_kernel
+def measure(
+    match: Record, demand: Record, node: Record, compound: Record, settings: Record, now_s: float
+) -> None:
+    """Fill in the headroom terms, and the cosine between the TaskVector and the node's unused vector."""
+    zero, one, limit = np.float32(0), np.float32(1), np.float32(settings.load_limit)
+    risk = dot = need_squared = unused_squared = zero
+    for axis in range(AXIS_COUNT):
+        match.peak[axis] = 0.0
+        if not node.capacity[axis] > 0:
+            continue
+        scale = np.float32(1 / node.capacity[axis])
+        lasting, fading, spread = _offsets(node, compound, settings, axis, now_s)
+        base, surprise, floor = np.float32(lasting), np.float32(fading), np.float32(spread * spread)
+        peak = np.int32(0)
+        for hour in range(demand.hours):
+            weight = demand.weight[hour]
+            need = demand.vector.mean[axis, hour] * scale
+            load = max(zero, compound.mean[axis, hour] + base + surprise * _PERSISTENCE[hour]) * scale
+            variance = max(zero, compound.variance[axis, hour]) * scale * scale + floor
+            variance_after = variance + demand.vector.variance[axis, hour] * scale * scale
+            risk += weight * (_excess(load + need - limit, variance_after) - _excess(load - limit, variance))
+            unused = max(zero, one - load)
+            dot += weight * need * unused
+            need_squared += weight * need * need
+            unused_squared += weight * unused * unused
+            # LLVM vectorises a running maximum of integers, but not of floats that may be NaN.
+            peak = max(peak, np.int32(min(load + need, np.float32(1e4)) * np.float32(1e5)))
+        match.peak[axis] = peak / 1e5
+    match.risk = max(zero, risk)
+    match.cosine = dot / np.sqrt(need_squared * unused_squared) if dot > 0 else 0.0

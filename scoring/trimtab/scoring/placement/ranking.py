@@ -1,0 +1,78 @@
+"""The placement decision: ranks from 0 to 10 for the nodes that kube-scheduler offers."""
+
+import numpy as np
+
+from trimtab.scoring import ledger
+from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.observation import is_fresh
+from trimtab.scoring.placement import task_vectors
+from trimtab.scoring.placement.match import measure
+from trimtab.scoring.resources import AXIS_COUNT, CPU, HOUR_S, MEMORY
+from trimtab.scoring.state import ClusterState
+
+# kube-scheduler multiplies a rank by 10 and by this weight, so the widest gap, from 1 to 10, is 180 points.
+# That beats the stock resource scorers, and loses to a preferred affinity, which is worth 200.
+EXTENDER_WEIGHT = 2
+NO_OPINION, WORST, NO_HEADROOM, RUNNER_UP, BEST = 0, 1, 2, 6, 10
+
+RANKS_PER_MERIT = 4.0
+NEGLIGIBLE_RISK = 1e-6
+
+
+@kernel
+def rank_nodes(
+    state: ClusterState, settings: Record, row: int, matches: Records, demand: Record, now_s: float
+) -> int:
+    """Rank the nodes in `matches` for a waiting pod. Returns the best one's place, or -1 for no opinion."""
+    describe_demand(state, settings, row, demand, now_s)
+    best, measured = -1, False
+    for place in range(len(matches)):
+        match = matches[place]
+        match.rank = NO_OPINION
+        if match.node < 0:
+            continue
+        node = state.nodes[match.node]
+        measure(match, demand, node, state.node_vectors[match.node], settings, now_s)
+        match.merit = settings.cosine_weight * match.cosine - np.log(match.risk + NEGLIGIBLE_RISK)
+        measured |= is_fresh(node, settings, CPU, now_s) or is_fresh(node, settings, MEMORY, now_s)
+        if best < 0 or match.merit > matches[best].merit:
+            best = place
+    if not measured:
+        return -1  # blind, so leave the choice to the stock scorers
+    for place in range(len(matches)):
+        matches[place].rank = BEST if place == best else _rank_below(matches[place], matches[best], settings)
+    return best
+
+
+@kernel
+def has_headroom(match: Record, settings: Record) -> bool:
+    peak = 0.0
+    for axis in range(AXIS_COUNT):
+        peak = max(peak, match.peak[axis])
+    return bool(peak <= settings.load_limit)
+
+
+@kernel
+def _rank_below(match: Record, best: Record, settings: Record) -> int:
+    if match.node < 0:
+        return NO_HEADROOM
+    top = RUNNER_UP if has_headroom(match, settings) else NO_HEADROOM
+    return int(max(WORST, min(top, np.ceil(RUNNER_UP - RANKS_PER_MERIT * (best.merit - match.merit)))))
+
+
+@kernel
+def describe_demand(state: ClusterState, settings: Record, row: int, demand: Record, now_s: float) -> None:
+    ledger.prepare(state, settings, row, now_s)
+    pod = state.pods[row]
+    workload = state.workloads[pod.workload]
+    demand.hours = pod.hours
+    task_vectors.clear(demand.vector, pod.hours)
+    task_vectors.add_demand(demand.vector, pod, workload, state.task_vectors[pod.workload], 1.0)
+
+    life_s = task_vectors.expected_life_s(pod, workload)
+    first_hour_s = max(1.0, (state.totals[0].hour + 1) * HOUR_S - now_s)
+    alive, survival, hourly_survival = 1.0, np.exp(-first_hour_s / life_s), np.exp(-HOUR_S / life_s)
+    for hour in range(pod.hours):
+        demand.weight[hour] = alive * (1 - survival)
+        alive *= survival
+        survival = hourly_survival

@@ -1,0 +1,145 @@
+"""TaskVectors: what one pod of a workload is expected to use, by axis, in each of the coming hours."""
+
+import numpy as np
+
+from trimtab.scoring.jit import Record, kernel, vector_kernel
+from trimtab.scoring.placement.profiles import turn_to_hour
+from trimtab.scoring.resources import (
+    AXIS_COUNT,
+    CPU,
+    DAY_HOURS,
+    HOUR_S,
+    MEMORY,
+    UNSTATED_BYTES,
+    UNSTATED_CORES,
+    WEEK_HOURS,
+)
+
+PRIOR_BYTES_PER_CORE_S = 1e6  # disk and network traffic of a workload that was never measured
+SERVICE_LIFE_S = 24.0 * HOUR_S
+BATCH_LIFE_S = 1.0 * HOUR_S
+HORIZON_LIVES = 3.0  # one pod in twenty outlives this many expected lives
+MATERIAL_CHANGE = 0.1
+
+
+@kernel
+def prior(pod: Record, axis: int) -> float:
+    """What a pod's requests suggest. Never zero: a zero vector has no direction and costs a node nothing."""
+    if axis == MEMORY:
+        return float(pod.requests[MEMORY]) if pod.requests[MEMORY] > 0 else UNSTATED_BYTES
+    cores = float(pod.requests[CPU]) if pod.requests[CPU] > 0 else UNSTATED_CORES
+    return cores if axis == CPU else cores * PRIOR_BYTES_PER_CORE_S
+
+
+@kernel
+def expected_now(pod: Record, workload: Record, vector: Record, axis: int) -> float:
+    trust = workload.trust[axis]
+    return float(trust * vector.mean[axis, 0] + (1 - trust) * prior(pod, axis))
+
+
+@kernel
+def expected_life_s(pod: Record, workload: Record) -> float:
+    if pod.batch:
+        life_s = workload.life_s if workload.lives else BATCH_LIFE_S
+    else:
+        # A run of quick rollouts says little about how long the next pod will stay.
+        life_s = max(workload.life_s, SERVICE_LIFE_S)
+    return float(max(1.0, min(life_s, pod.deadline_s)))
+
+
+@kernel
+def horizon_hours(pod: Record, workload: Record, into_hour_s: float) -> int:
+    span_s = min(HORIZON_LIVES * expected_life_s(pod, workload), pod.deadline_s)
+    return int(min(max(np.ceil((into_hour_s + span_s) / HOUR_S), 1), WEEK_HOURS))
+
+
+@vector_kernel
+def add_demand(total: Record, pod: Record, workload: Record, vector: Record, sign: float) -> None:
+    """Add a pod's TaskVector to `total`, leaning on its requests as far as the profile is thin."""
+    for axis in range(AXIS_COUNT):
+        trust = workload.trust[axis]
+        guess = prior(pod, axis)
+        learned = np.float32(sign * trust)
+        guessed_mean = np.float32(sign * (1 - trust) * guess)
+        guessed_variance = np.float32(
+            sign * (1 - trust) * guess * guess
+        )  # a guess may be off by all of itself
+        for hour in range(pod.hours):
+            total.mean[axis, hour] += learned * vector.mean[axis, hour] + guessed_mean
+            total.variance[axis, hour] += learned * vector.variance[axis, hour] + guessed_variance
+
+
+@kernel
+def clear(vector: Record, hours: int) -> None:
+    for axis in range(AXIS_COUNT):
+        for hour in range(hours):
+            vector.mean[axis, hour] = vector.variance[axis, hour] = 0
+
+
+@kernel
+def has_drifted(workload: Record, settings: Record) -> bool:
+    """Whether the profile has moved so far that its vector should not wait for the next hour."""
+    for axis in range(AXIS_COUNT):
+        known = workload.vector_level[axis]
+        if _trust(workload, settings, axis) != workload.trust[axis]:
+            return True
+        if abs(workload.level[axis] - known) > MATERIAL_CHANGE * known:
+            return True
+    return False
+
+
+@kernel
+def _trust(workload: Record, settings: Record, axis: int) -> float:
+    return float(min(1.0, workload.evidence[axis] / settings.sample_pods))
+
+
+@kernel
+def project(workload: Record, vector: Record, settings: Record, hour: int) -> None:
+    """Turn a profile into the TaskVector for the week that starts at `hour`."""
+    if workload.learned_s != 0:
+        turn_to_hour(workload, hour)
+    for axis in range(AXIS_COUNT):
+        workload.trust[axis] = _trust(workload, settings, axis)
+        workload.vector_level[axis] = workload.level[axis]
+        if workload.learned_s != 0 and _hours_sampled(workload, axis) >= DAY_HOURS:
+            _project_rhythm(workload, vector, axis, hour)
+        else:
+            for ahead in range(WEEK_HOURS):
+                vector.mean[axis, ahead] = workload.level[axis]
+                vector.variance[axis, ahead] = workload.level_variance[axis]
+    workload.vector_hour = hour
+    workload.outdated = False
+
+
+@vector_kernel
+def _hours_sampled(workload: Record, axis: int) -> int:
+    count = 0
+    for slot in range(WEEK_HOURS):
+        count += workload.past_mean[axis, slot] >= 0
+    return count
+
+
+@vector_kernel
+def _project_rhythm(workload: Record, vector: Record, axis: int, hour: int) -> None:
+    """Each hour resembles the same hour on past days, most of all a week ago, moved by yesterday's trend."""
+    trend = 0.0
+    for ahead in range(DAY_HOURS):
+        days = total = squares = last = 0.0
+        for day in range(ahead, WEEK_HOURS, DAY_HOURS):
+            slot = (hour + day) % WEEK_HOURS
+            last = workload.past_mean[axis, slot]
+            if last >= 0:
+                days += 1
+                total += last
+                squares += last * last + workload.past_variance[axis, slot]
+        usual = total / days if days else workload.level[axis]
+        variance = max(0.0, squares / days - usual * usual) if days else workload.level_variance[axis]
+        if last >= 0:
+            trend += last - usual
+        for day in range(ahead, WEEK_HOURS, DAY_HOURS):
+            week_ago = workload.past_mean[axis, (hour + day) % WEEK_HOURS]
+            vector.mean[axis, day] = (usual + week_ago) / 2 if week_ago >= 0 else usual
+            vector.variance[axis, day] = variance
+    shift = np.float32(trend / DAY_HOURS)
+    for ahead in range(WEEK_HOURS):
+        vector.mean[axis, ahead] = max(np.float32(0), vector.mean[axis, ahead] + shift)

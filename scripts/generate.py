@@ -1,0 +1,67 @@
+"""Write the files that are derived from the models: the chart's CRDs and the Policy reference."""
+
+import json
+from pathlib import Path
+
+import yaml
+
+from trimtab.operator.crds import definitions
+from trimtab.scoring.document import Document
+from trimtab.scoring.policy import Policy
+
+ROOT = Path(__file__).resolve().parents[1]
+NOTICE = "Written by `make generate`. Edit the models, not this file."
+
+
+def generated_files() -> dict[Path, str]:
+    files = {ROOT / "docs/policy.md": _reference()}
+    for definition in definitions():
+        path = ROOT / f"deploy/helm/trimtab/crds/{definition['spec']['names']['plural']}.yaml"
+        files[path] = f"# {NOTICE}\n{yaml.safe_dump(definition, sort_keys=False, width=110)}"
+    return files
+
+
+def _reference() -> str:
+    introduction = (
+        f"<!-- {NOTICE} -->\n# Policy reference\n\n"
+        "These are the keys of a `SchedulingPolicy`'s `spec`, which is also the chart's `policy` value. Every\n"
+        "key is optional. A change applies without a restart. An unknown key or a wrong value sets the\n"
+        "condition `Accepted` to `False` and names the key, and the last accepted policy stays in force.\n"
+    )
+    return "\n".join([introduction, *_sections(Policy(), "spec")])
+
+
+def _sections(section: Document, path: str) -> list[str]:
+    model = type(section)
+    schema = model.model_json_schema()["properties"]
+    lines = [
+        f"## {path}\n",
+        f"{model.__doc__}\n",
+        "| Key | Default | Allowed | Meaning |",
+        "| --- " * 4 + "|",
+    ]
+    nested = []
+    for name, field in model.model_fields.items():
+        value = getattr(section, name)
+        if isinstance(value, Document):
+            nested += _sections(value, f"{path}.{field.alias}".removeprefix("spec."))
+        else:
+            default = json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
+            meaning = " ".join((field.description or "").split())
+            lines.append(f"| `{field.alias}` | `{default}` | {_allowed(schema[field.alias])} | {meaning} |")
+    return [*lines, "", *nested]
+
+
+def _allowed(schema: dict) -> str:
+    schema = schema.get("anyOf", [schema])[0]
+    if "enum" in schema:
+        return ", ".join(f"`{choice}`" for choice in schema["enum"])
+    if "maximum" in schema:
+        return f"{schema['minimum']:g} to {schema['maximum']:g}"
+    return schema.get("type", "quantity")
+
+
+if __name__ == "__main__":
+    for path, text in generated_files().items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)

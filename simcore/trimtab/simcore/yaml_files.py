@@ -1,0 +1,62 @@
+"""Read a small YAML or JSON document that a person wrote."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from trimtab.scoring.errors import InputError
+from trimtab.simcore.traces.files import as_utf8, read_bytes
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 32
+MAX_VALUES = 20_000
+
+
+class _Loader(yaml.SafeLoader):
+    depth = values = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        self.values += 1
+        if self.depth > MAX_DEPTH or self.values > MAX_VALUES:
+            cause = f"it nests deeper than {MAX_DEPTH} levels or holds more than {MAX_VALUES} values"
+            raise yaml.MarkedYAMLError(problem=cause, problem_mark=self.get_mark())  # type: ignore[no-untyped-call]
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        seen = set()
+        for key, _ in node.value:
+            if key.tag.endswith(":merge"):  # nested merges grow exponentially
+                raise yaml.MarkedYAMLError(problem="write out the merged keys", problem_mark=key.start_mark)
+            if isinstance(key.value, str) and key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value) if isinstance(key, yaml.ScalarNode) else id(key))
+
+    def construct_whole_number(self, node: yaml.ScalarNode) -> int | str:
+        """YAML 1.1 reads 010 as eight and 1:30 as ninety, which nobody means."""
+        return int(node.value) if re.fullmatch(r"[+-]?\d{1,30}", node.value) else str(node.value)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_whole_number)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+def read_yaml(path: Path) -> Any:
+    """The file's one document, or None if it is empty."""
+    text = as_utf8(read_bytes(path, MAX_BYTES), path).decode()
+    if text.lstrip().startswith("{"):
+        text = text.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not
+    try:
+        documents = [found for found in yaml.load_all(text, _Loader) if found is not None]
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path}: {error}") from None
+    if len(documents) > 1:
+        raise InputError(f"{path}: holds {len(documents)} documents; keep only one")
+    return documents[0] if documents else None

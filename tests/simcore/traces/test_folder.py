@@ -102,6 +102,7 @@ SAVED_AS = {
     "byte-order mark": lambda text: "\ufeff" + text,
     "carriage returns": lambda text: text.replace("\n", "\r"),
     "capitals": lambda text: re.sub(r"^.*|service|batch", lambda m: m[0].upper(), text),
+    "capitals in references": lambda text: text.replace("web,,0", "Web,,0").replace("etl,é", "ETL,É"),
     "spaces": each_line(lambda line: " " + line.replace(",", " , ") + " "),
     "spaces before quotes": each_line(lambda line: '"' + line.replace(",", '", "') + '"'),
     "title rows": lambda text: "Export of cpu, May\n\n" + text,
@@ -148,6 +149,7 @@ def test_dates_count_from_the_earliest(tmp_path, clean, parquet):
         ("nodes", "7.5", "7,5", "line 3: has 6 cells under 5 column names"),
         ("nodes", "\nb,", "\n\n\na,", "line 5, column name: 'a' is already in line 2"),
         ("nodes", "5000000,", "5Mb,", "line 3, column disk: '5Mb' could be bits or bytes"),
+        ("nodes", "\nb,", "\nTotal,", "line 3, column name: 'Total' looks like a row of totals"),
         ("nodes", "disk", "dsik", "line 1: no column named disk"),
         ("nodes", "disk", "CPU", "line 1: two columns are named cpu"),
         ("pods", "batch", "cron", "line 3, column kind: 'cron' is neither service nor batch"),
@@ -214,6 +216,11 @@ def test_size_limits_hold_after_decompression(tmp_path):
         read_bytes(path, 2**20)
     with pytest.raises(InputError, match="limit of 100,000 rows"):
         read_table(path, layout.NODE_COLUMNS, max_rows=layout.MAX_NODES)
+
+
+def test_two_spellings_of_a_workload_are_one_workload(tmp_path):
+    pods = read_folder(save(tmp_path, pods=CLEAN["pods"] + "web-1,Web,service,0,1,1,1Gi\n")).pods
+    assert (pods.workload.values, pods.workload.codes.tolist()) == (["etl", "web"], [1, 0, 1])
 
 
 def test_what_is_left_out_is_noted(tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.resources import AXES, AXIS_COUNT, Floats
 from trimtab.simcore.traces.folder import layout
-from trimtab.simcore.traces.folder.references import lookup, read_jobs, read_labels
+from trimtab.simcore.traces.folder.references import lookup, merge_spellings, read_jobs, read_labels
 from trimtab.simcore.traces.model import DEFAULT_MAX_PODS, NONE, Coded, Codes, Nodes, Pods, Trace, Usage
 from trimtab.simcore.traces.tables.cells import read_date_s
 from trimtab.simcore.traces.tables.reading import read_table
@@ -87,7 +87,7 @@ def _nodes(table: Table, resources: Sequence[str]) -> Nodes:
             table.refuse_any(values[:, index] == 0, name, "is zero, but a capacity must be above zero")
     labels = read_labels(table, "labels")
     return Nodes(
-        names=table.unique_texts("name"),
+        names=_names(table),
         capacity=capacity,
         allocatable=_amounts(table, resources),
         true_capacity=true_capacity,
@@ -99,16 +99,15 @@ def _nodes(table: Table, resources: Sequence[str]) -> Nodes:
 def _pods(
     table: Table, resources: Sequence[str], nodes: Nodes, jobs: Coded[str], submit_s: Floats, start_s: Floats
 ) -> Pods:
-    kinds = table.texts("kind")
-    kind = lookup(Coded(kinds.codes, [text.lower() for text in kinds.values]), ("service", "batch"))
+    kind = lookup(table.texts("kind"), ("service", "batch"))
     table.refuse_any(kind == NONE, "kind", "is neither service nor batch")
     recorded = table.texts("node")
     recorded_node = lookup(recorded, nodes.names)
     table.refuse_any((recorded.codes != NONE) & (recorded_node == NONE), "node", "is not among the nodes")
     table.refuse_any(start_s < submit_s, "start", "is before the pod's submit time")
     return Pods.of(
-        table.unique_texts("name"),
-        table.texts("workload"),
+        _names(table),
+        merge_spellings(table.texts("workload")),
         kind == 1,
         submit_s,
         table.numbers("duration"),
@@ -123,6 +122,14 @@ def _pods(
         recorded_node=recorded_node,
         recorded_start_s=start_s,
     )
+
+
+def _names(table: Table) -> list[str]:
+    names = table.unique_texts("name")
+    for row in (0, len(names) - 1):
+        if names[row].lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
+            table.refuse(row, "name", f"{names[row]!r} looks like a row of totals; remove or rename it")
+    return names
 
 
 def _amounts(table: Table, resources: Sequence[str]) -> Floats:

@@ -1,6 +1,7 @@
 """Cells that point at something else: names in another table, labels, and jobs to wait for."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
@@ -13,9 +14,19 @@ _SEPARATORS = re.compile(r"[,;\s]+")
 
 
 def lookup(column: Coded[str], names: Sequence[str]) -> Codes:
-    """Each row's index in `names`, or NONE."""
+    """Each row's index in `names`, or NONE. An exact match comes before one in another spelling."""
     index_of = dict(zip(names, range(len(names)), strict=True)) if column.values else {}
-    return np.array([*(index_of.get(text, NONE) for text in column.values), NONE], np.int32)[column.codes]
+    if strangers := [text for text in column.values if text not in index_of]:
+        folded = {_fold(name): index for index, name in enumerate(names)}
+        index_of |= {text: folded.get(_fold(text), NONE) for text in strangers}
+    return np.array([*(index_of[text] for text in column.values), NONE], np.int32)[column.codes]
+
+
+def merge_spellings(column: Coded[str]) -> Coded[str]:
+    """Make one value of `Web` and `web`, which cannot be two names in Kubernetes."""
+    preferred_last = sorted(column.values, key=lambda text: text == _fold(text))
+    values = sorted({_fold(text): text for text in preferred_last}.values())
+    return Coded(lookup(column, values), values)
 
 
 def read_labels(table: Table, name: str) -> Coded[Labels]:
@@ -40,7 +51,8 @@ def read_jobs(table: Table) -> tuple[Coded[str], Codes]:
     if not after.values:
         return jobs, np.empty((0, 2), np.int32)
     pod_names = table.unique_texts("name")
-    is_taken = lookup(table.texts("name"), jobs.values) != NONE
+    job_names = set(jobs.values)
+    is_taken = np.array([name in job_names for name in pod_names])
     table.refuse_any(is_taken & (jobs.codes == NONE), "name", "is also the name of a job that it is not in")
     named = [pod if c == NONE else jobs.values[c] for pod, c in zip(pod_names, jobs.codes, strict=True)]
     code_of = {name: code for code, name in enumerate(sorted(set(named)))}
@@ -61,6 +73,10 @@ def read_jobs(table: Table) -> tuple[Coded[str], Codes]:
         table.refuse(int((jobs.codes == cycle[0]).argmax()), "after", f"jobs wait in a cycle: {path}")
     edges = sorted((job, earlier) for job, earlier_jobs in graph.items() for earlier in earlier_jobs)
     return jobs, np.array(edges, np.int32).reshape(-1, 2)
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).lower().rstrip(".")
 
 
 def _items(text: str) -> list[str]:

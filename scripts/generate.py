@@ -24,8 +24,8 @@ def generated_files() -> dict[Path, str]:
 def _reference() -> str:
     introduction = (
         f"<!-- {NOTICE} -->\n# Policy reference\n\n"
-        "These are the keys of a `SchedulingPolicy`'s `spec`, which is also the chart's `policy` value. Every\n"
-        "key is optional. A change applies without a restart. An unknown key or a wrong value sets the\n"
+        "These are the keys of a `SchedulingPolicy`'s `spec`, which is also the chart's `policy` value.\n"
+        "All are optional. A change applies without a restart. An unknown key or a wrong value sets the\n"
         "condition `Accepted` to `False` and names the key, and the last accepted policy stays in force.\n"
     )
     return "\n".join([introduction, *_sections(Policy(), "spec")])

@@ -49,7 +49,7 @@ def test_s20_the_filter_passes_even_a_full_node_in_the_form_that_was_asked(post)
     [
         pytest.param(b"", 400, "truncated", id="empty"),
         pytest.param(b"\xff\xfe", 400, "malformed", id="binary"),
-        pytest.param(b'{"Pod": {}, "NodeNames": ["\xff"]}', 400, "utf-8", id="not text"),
+        pytest.param(b'{"Pod": {}, "NodeNames": ["\xff"]}', 400, "UTF-8", id="not text"),
         pytest.param([], 400, "Expected `object`", id="a list"),
         pytest.param({"NodeNames": []}, 400, "`Pod`", id="no pod"),
         pytest.param({"Pod": {}}, 400, "neither", id="no nodes"),

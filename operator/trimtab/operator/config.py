@@ -9,20 +9,20 @@ from trimtab.scoring.document import Document
 
 
 class PrometheusConfig(Document):
-    url: str = Field("", pattern=r"^(https?://[^\s/@?#]+(/[^\s?#]*)?)?$")
+    url: str = Field(default="", pattern=r"^(https?://[^\s/@?#]+(/[^\s?#]*)?)?$")
     """The address that /api/v1 follows, without credentials."""
     bearer_token_file: Path | None = None
-    username: str | None = Field(None, pattern=r"^[^:]*$")
+    username: str | None = Field(default=None, pattern=r"^[^:]*$")
     password_file: Path | None = None
     ca_file: Path | None = None
-    tenant: str | None = Field(None, pattern=r"^[!-~]*$")
-    tenant_header: str = Field("X-Scope-OrgID", pattern=r"^[A-Za-z0-9_-]+$")
-    node_label: str = Field("node", pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    tenant: str | None = Field(default=None, pattern=r"^[!-~]*$")
+    tenant_header: str = Field(default="X-Scope-OrgID", pattern=r"^[A-Za-z0-9_-]+$")
+    node_label: str = Field(default="node", pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     """The label that names a series' node. `instance` is tried where it is missing."""
-    timeout_seconds: float = Field(20, gt=0)
-    rate_window_seconds: int = Field(180, ge=1)
+    timeout_seconds: float = Field(default=20, gt=0)
+    rate_window_seconds: int = Field(default=180, ge=1)
     """At least three times the interval at which Prometheus scrapes cAdvisor."""
-    history_days: float = Field(7, ge=0, le=28)
+    history_days: float = Field(default=7, ge=0, le=28)
     """How much to read at first start."""
 
 
@@ -42,6 +42,6 @@ class OperatorConfig(Document):
     monitoring_host: str = "127.0.0.1"
     monitoring_port: int = 8080
     """Serves /metrics, /healthz and /readyz from the extender's own loop, so a frozen extender fails them."""
-    writes_per_second: float = Field(5, gt=0)
+    writes_per_second: float = Field(default=5, gt=0)
     """The budget for background writes to the API server."""
     usage: UsageConfig = UsageConfig()

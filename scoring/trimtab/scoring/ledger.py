@@ -42,8 +42,6 @@ def book(state: ClusterState, settings: Record, row: int, node_row: int, now_s: 
     for axis in range(AXIS_COUNT):
         pod.present[axis] = task_vectors.expected_now(pod, workload, vector, axis)
         node.present[axis] += pod.present[axis]
-    for column in range(MAX_COUNTED):
-        node.requested[column] += pod.requests[column]
 
 
 @kernel
@@ -74,7 +72,6 @@ def resize(state: ClusterState, row: int, requests: Floats) -> None:
     pod = state.pods[row]
     _charge(state, pod, -1.0)
     for column in range(len(requests)):
-        state.nodes[pod.node].requested[column] += requests[column] - pod.requests[column]
         pod.requests[column] = requests[column]
     _charge(state, pod, 1.0)
 
@@ -89,8 +86,6 @@ def unbook(state: ClusterState, row: int) -> None:
     state.workloads[pod.workload].pods -= 1
     for axis in range(AXIS_COUNT):
         node.present[axis] = max(0.0, node.present[axis] - pod.present[axis])
-    for column in range(MAX_COUNTED):
-        node.requested[column] -= pod.requests[column]
     pod.status = WAITING
 
 
@@ -128,6 +123,8 @@ def refresh(state: ClusterState, settings: Record, now_s: float) -> None:
     if turned:
         for node_row in range(totals.node_count):
             task_vectors.clear(state.node_vectors[node_row], WEEK_HOURS)  # also sheds rounding error
+            for column in range(MAX_COUNTED):
+                state.nodes[node_row].requested[column] = 0.0
     for row in range(totals.pod_count):
         pod = state.pods[row]
         workload = state.workloads[pod.workload]
@@ -149,3 +146,5 @@ def refresh(state: ClusterState, settings: Record, now_s: float) -> None:
 def _charge(state: ClusterState, pod: Record, sign: float) -> None:
     workload, vector = state.workloads[pod.workload], state.task_vectors[pod.workload]
     task_vectors.add_demand(state.node_vectors[pod.node], pod, workload, vector, sign)
+    for column in range(MAX_COUNTED):
+        state.nodes[pod.node].requested[column] += sign * pod.requests[column]

@@ -28,22 +28,22 @@ Quantity = Annotated[
 class Placement(Document):
     """How nodes are ranked for a pod."""
 
-    load_limit: Number = Field(1.0, ge=0.1, le=2)
+    load_limit: Number = Field(default=1.0, ge=0.1, le=2)
     """The share of a node's capacity, on any axis, that expected load should stay under."""
-    cosine_weight: Number = Field(0.5, ge=0, le=100)
+    cosine_weight: Number = Field(default=0.5, ge=0, le=100)
     """How much the match with a node's unused vector counts beside the risk of overload."""
-    sample_pods: Count = Field(5, ge=1, le=1000)
+    sample_pods: Count = Field(default=5, ge=1, le=1000)
     """Pods to measure before a profile fully replaces requests. Ten minutes of one pod count as another."""
 
 
 class Usage(Document):
     """How measurements are taken and how long they hold."""
 
-    interval_seconds: Number = Field(60, ge=0.1, le=3600)
+    interval_seconds: Number = Field(default=60, ge=0.1, le=3600)
     """Time between readings."""
-    max_age_seconds: Number = Field(300, ge=1, le=86400)
+    max_age_seconds: Number = Field(default=300, ge=1, le=86400)
     """A node whose last reading is older than this is judged by requests."""
-    settle_seconds: Number = Field(60, ge=0, le=3600)
+    settle_seconds: Number = Field(default=60, ge=0, le=3600)
     """A pod younger than this is charged its expected usage, even if a reading shows less."""
 
 

@@ -22,7 +22,7 @@ class _Loader(yaml.SafeLoader):
         self.values += 1
         if self.depth > MAX_DEPTH or self.values > MAX_VALUES:
             cause = f"it nests deeper than {MAX_DEPTH} levels or holds more than {MAX_VALUES} values"
-            raise yaml.MarkedYAMLError(problem=cause, problem_mark=self.get_mark())  # type: ignore[no-untyped-call]
+            raise yaml.MarkedYAMLError(problem=cause, problem_mark=self.get_mark())
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
@@ -42,7 +42,7 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_whole_number)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def read_yaml(path: Path) -> Any:

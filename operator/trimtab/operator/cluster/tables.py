@@ -13,6 +13,8 @@ from trimtab.scoring.state import FREE, MAX_COUNTED, new_state, with_room
 
 WorkloadKey: TypeAlias = tuple[str, str]  # namespace, name
 
+LARGEST_AMOUNT = 1e15  # more than any node has, and small enough to add and subtract again
+
 
 class Tables:
     def __init__(self) -> None:
@@ -45,7 +47,7 @@ class Tables:
             if name not in self.columns and amount and len(self.columns) < MAX_COUNTED:
                 self.columns[name] = len(self.columns)
             if name in self.columns:
-                vector[self.columns[name]] = amount
+                vector[self.columns[name]] = min(amount, LARGEST_AMOUNT)
         return vector
 
     def in_use(self, field: str) -> set[int]:

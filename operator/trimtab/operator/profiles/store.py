@@ -1,4 +1,4 @@
-"""Keeps learned profiles and WorkloadProfile objects in step: the leader publishes, and every replica loads."""
+"""Keeps profiles and WorkloadProfile objects in step: the leader publishes, and every replica loads."""
 
 import asyncio
 import logging

@@ -16,6 +16,8 @@ from trimtab.scoring.resources import (
 )
 
 PRIOR_BYTES_PER_CORE_S = 1e6  # disk and network traffic of a workload that was never measured
+# An absurd request would leave its rounding error in a node's sums long after the pod had gone.
+LARGEST_PRIOR_CORES, LARGEST_PRIOR_BYTES = 512.0, 2.0**42
 SERVICE_LIFE_S = 24.0 * HOUR_S
 BATCH_LIFE_S = 1.0 * HOUR_S
 HORIZON_LIVES = 3.0  # one pod in twenty outlives this many expected lives
@@ -26,8 +28,12 @@ MATERIAL_CHANGE = 0.1
 def prior(pod: Record, axis: int) -> float:
     """What a pod's requests suggest. Never zero: a zero vector has no direction and costs a node nothing."""
     if axis == MEMORY:
-        return float(pod.requests[MEMORY]) if pod.requests[MEMORY] > 0 else UNSTATED_BYTES
-    cores = float(pod.requests[CPU]) if pod.requests[CPU] > 0 else UNSTATED_CORES
+        return (
+            float(min(pod.requests[MEMORY], LARGEST_PRIOR_BYTES))
+            if pod.requests[MEMORY] > 0
+            else UNSTATED_BYTES
+        )
+    cores = float(min(pod.requests[CPU], LARGEST_PRIOR_CORES)) if pod.requests[CPU] > 0 else UNSTATED_CORES
     return cores if axis == CPU else cores * PRIOR_BYTES_PER_CORE_S
 
 

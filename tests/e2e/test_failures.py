@@ -1,0 +1,110 @@
+"""Trimtab may fail; scheduling may not."""
+
+import pytest
+import urllib3
+import yaml
+
+from tests.e2e.cluster import STOCK
+from trimtab.sandbox.api import path_of
+from trimtab.sandbox.binaries import find_binary
+from trimtab.sandbox.helm import chart_folder, run_helm
+from trimtab.sandbox.processes import ProcessGroup, answers, free_port, wait_for
+from trimtab.sandbox.release import NAME, NAMESPACE
+
+pytestmark = pytest.mark.e2e
+
+PROGRAMS = ("operator", "scheduler")
+
+
+@pytest.fixture
+def query(cluster):
+    """Ask a Prometheus that scrapes the operator as the ServiceMonitor would, and has the chart's rules."""
+    values = {"monitoring": {"prometheusRule": {"enabled": True, "downFor": "1s"}}}
+    options = ("--namespace", NAMESPACE, "--kube-version", "1.34.0")
+    rendered = yaml.safe_load_all(run_helm("template", NAME, chart_folder(), *options, values=[values]))
+    rules = next(each["spec"] for each in rendered if each and each["kind"] == "PrometheusRule")
+    target = cluster.replica.monitoring_url.removeprefix("http://")
+    job = {"job_name": NAME, "static_configs": [{"targets": [target], "labels": {"namespace": NAMESPACE}}]}
+    config = {
+        "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
+        "rule_files": ["rules.yaml"],
+        "scrape_configs": [job],
+    }
+    address = f"127.0.0.1:{free_port()}"
+
+    def ask(expression):
+        reply = urllib3.request("GET", f"http://{address}/api/v1/query", fields={"query": expression})
+        return reply.json()["data"]["result"]
+
+    with ProcessGroup() as group:
+        (group.folder / "rules.yaml").write_text(yaml.safe_dump(rules))
+        (group.folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+        command = [find_binary("prometheus"), f"--web.listen-address={address}"]
+        group.start("prometheus", command, ready=lambda: answers(f"http://{address}/-/ready"))
+        yield ask
+
+
+def test_s4_a_total_outage_of_metrics_gives_stock_placement(cluster, pair):
+    assert cluster.choice() == pair.cool
+    cluster.nodes.silent.update(cluster.nodes.names)
+    cluster.set_policy({"usage": {"maxAgeSeconds": 3}})
+    wait_for(lambda: cluster.choice() == pair.hot, "the readings to expire")
+    assert [cluster.choice() for _ in range(5)] == [cluster.choice(scheduler=STOCK)] * 5
+
+    cluster.nodes.silent.clear()
+    wait_for(lambda: cluster.choice() == pair.cool, "the readings to count again")
+
+
+def test_s13_with_the_extender_down_pods_and_its_replacement_bind_and_an_alert_fires(cluster, query, pair):
+    wait_for(lambda: query("up == 1 unless on () ALERTS"), "a healthy scrape with no alert")
+    cluster.replica.operator.stop()
+
+    assert cluster.place(20).total() == 20
+    deployment = path_of("deployments", NAME, NAMESPACE)
+    cluster.api.patch(deployment, {"spec": {"replicas": 1}})
+    try:
+        cluster.sandbox.wait_until_bound(1, NAMESPACE)
+    finally:
+        cluster.api.patch(deployment, {"spec": {"replicas": 0}})
+        wait_for(lambda: not cluster.sandbox.placements(NAMESPACE), "the replacement to go")
+    wait_for(lambda: query('ALERTS{alertname="TrimtabExtenderDown", alertstate="firing"}'), "the alert")
+
+
+def test_s14_a_hung_extender_costs_each_pod_only_short_timeouts(cluster, pair):
+    cluster.replica.operator.freeze()
+    # At kube-scheduler's default timeout, these would take 50 s.
+    assert cluster.place(5, timeout_s=10) == {pair.hot: 5}
+    assert not answers(f"{cluster.replica.monitoring_url}/healthz")
+
+    cluster.replica.operator.thaw()
+    cluster.await_reading()
+    assert cluster.choice() == pair.cool
+
+
+def test_s14_a_source_that_never_answers_does_not_hold_up_scoring(cluster):
+    for _ in range(20):
+        cluster.add_node("hot", cpu=0.95)
+    cool = {cluster.add_node("cool", requested=0.15) for _ in range(20)}
+    cluster.await_reading()
+    cluster.sandbox.prometheus.process.freeze()
+
+    # Only an answer within the timeout sends a pod to a cool node. A busy machine may lose a few.
+    placed = cluster.place(100)
+    assert sum(placed[node] for node in cool) >= 95
+
+
+def test_a_second_replica_takes_over_both_leases_when_the_first_crashes(cluster, pair):
+    first = {program: wait_for(lambda p=program: cluster.lease_holder(p), "a leader") for program in PROGRAMS}
+    standby = cluster.release.add_replica()
+    try:
+        assert first == {program: cluster.lease_holder(program) for program in PROGRAMS}
+        cluster.replica.scheduler.kill()
+        cluster.replica.operator.kill()
+        for program, holder in first.items():
+            wait_for(lambda p=program, h=holder: cluster.lease_holder(p) != h, f"a new {program}", 60)
+
+        cluster.await_reading(standby)
+        assert cluster.choice() == pair.cool
+        assert cluster.set_policy({"placement": {"samplePods": 6}})["status"] == "True"
+    finally:
+        standby.stop()

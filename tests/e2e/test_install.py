@@ -1,0 +1,65 @@
+"""What the release may do to a cluster, and what it leaves behind."""
+
+import pytest
+
+from tests.e2e.cluster import CAPACITY, PODS, STOCK
+from trimtab.sandbox.api import path_of
+from trimtab.sandbox.manifests import make_pod
+from trimtab.sandbox.processes import wait_for
+from trimtab.sandbox.release import NAME, NAMESPACE
+from trimtab.sandbox.sandbox import Sandbox
+
+pytestmark = pytest.mark.e2e
+
+
+def test_s18_a_second_scheduler_with_its_own_lease_binds_only_pods_that_opt_in(cluster, pair):
+    (foreign,) = cluster.create_pods(1, scheduler="another-scheduler")
+    created = cluster.api.get(f"{PODS}/{foreign}")
+    assert cluster.place(1) == {pair.cool: 1}
+    assert cluster.place(1, scheduler=STOCK) == {pair.hot: 1}
+
+    assert cluster.api.get(f"{PODS}/{foreign}") == created
+    assert cluster.lease_holder("scheduler")
+    assert not cluster.api.find(path_of("leases", "kube-scheduler", "kube-system"))
+
+
+def test_the_service_account_has_what_it_needs_and_no_dangerous_rights(cluster):
+    def may(verb, resource, subresource="", **where):
+        attributes = {"verb": verb, "resource": resource, "subresource": subresource, **where}
+        spec = {"user": f"system:serviceaccount:{NAMESPACE}:{NAME}", "resourceAttributes": attributes}
+        review = cluster.api.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})
+        return review["status"]["allowed"]
+
+    assert may("watch", "pods")
+    assert not may("get", "secrets", namespace=NAMESPACE)
+    assert not may("get", "nodes", "proxy")
+    assert not may("create", "pods", "exec")
+    assert not may("patch", "nodes")
+    assert not may("patch", "schedulingpolicies", group="trimtab.dev")
+    for process in (cluster.replica.operator, cluster.replica.scheduler):
+        assert "forbidden" not in process.log.read_text().lower()
+
+
+def test_s19_nothing_holds_up_a_deletion_after_an_uninstall():
+    with Sandbox() as sandbox:
+        api = sandbox.api
+        sandbox.nodes.add("node", CAPACITY)
+        sandbox.control_plane.create_namespace("shop")
+        # The chart's default source, in a cluster that has no metrics server.
+        release = sandbox.install({"usage": {"source": "metrics-api", "prometheus": {"url": ""}}})
+        for index in range(100):
+            sandbox.create_pod(make_pod(f"web-{index}", namespace="shop"))
+        sandbox.wait_until_bound(100, "shop")
+        wait_for(lambda: api.get(path_of("schedulingpolicies", "default")).get("status"), "a verdict")
+
+        kinds = ("pods", "nodes", "schedulingpolicies", "workloadprofiles")
+        objects = [each["metadata"] for kind in kinds for each in api.items(path_of(kind))]
+        assert not [each["name"] for each in objects if "finalizers" in each]
+        release.uninstall()
+        assert api.items(path_of("schedulingpolicies")) == []
+
+        api.delete(path_of("pods", namespace="shop"))
+        namespaces = [path_of("namespaces", name) for name in ("shop", NAMESPACE)]
+        for path in namespaces:
+            api.delete(path)
+        wait_for(lambda: not any(map(api.find, namespaces)), "the namespaces to go", 60)

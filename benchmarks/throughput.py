@@ -93,10 +93,9 @@ def drain(sandbox, release, extender_url, pod_count, trial):
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(sandbox.create_pod, pods))
         version = sandbox.api.get(f"{PODS}?limit=1")["metadata"]["resourceVersion"]
-        watching = threads.submit(binding_times_s, sandbox.api, version, pod_count)
-        scheduler = sandbox.control_plane.start_scheduler(trial, config, release.kubeconfig)
-        times_s = watching.result()[round(WARM_UP_SHARE * pod_count) :]
-    scheduler.kill()
+        scheduler = threads.submit(sandbox.control_plane.start_scheduler, trial, config, release.kubeconfig)
+        times_s = binding_times_s(sandbox.api, version, pod_count)[round(WARM_UP_SHARE * pod_count) :]
+    scheduler.result().kill()
     sandbox.api.delete(PODS, gracePeriodSeconds=0)
     wait_for(lambda: not sandbox.nodes.running_pods(), "the nodes to empty")
     return (len(times_s) - 1) / (times_s[-1] - times_s[0])

@@ -59,6 +59,8 @@ class PolicyFollower:
             policy = Policy.parse(spec, "spec")
         except InputError as error:
             return str(error)
+        if policy.placement.scorer not in ("trimtab", "stock") or policy.baseline.right_size_requests:
+            return "spec: this baseline exists only in the simulator"
         self._accepted_spec = spec
         self._cluster.follow(policy)
         return ""

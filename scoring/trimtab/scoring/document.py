@@ -15,6 +15,7 @@ class Document(BaseModel):
         serialize_by_alias=True,
         extra="forbid",
         frozen=True,
+        validate_default=True,  # so that a float is a float, and kernels see one type
         allow_inf_nan=False,
         use_attribute_docstrings=True,
     )

@@ -26,6 +26,13 @@ def record(**fields: Any) -> np.dtype[Any]:
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)), align=True)
 
 
+def record_of(**values: float) -> Record:
+    """One row that holds `values`: flags and whole numbers as they are, and the rest as floats."""
+    kinds = {bool: "?", int: "i8"}
+    row = record(**{name: kinds.get(type(value), "f8") for name, value in values.items()})
+    return np.array([tuple(values.values())], row)[0]
+
+
 def kernel(function: _Function) -> _Function:
     """Compile a function that allocates nothing, which spares every call its reference counting."""
     return _compile(function)
@@ -34,6 +41,12 @@ def kernel(function: _Function) -> _Function:
 def vector_kernel(function: _Function) -> _Function:
     """A kernel whose sums may be reordered for SIMD. NaN and infinity keep their meaning."""
     return _compile(function, fastmath={"reassoc", "contract", "arcp", "nsz"})
+
+
+def is_cached(function: Callable[..., Any]) -> bool:
+    """Whether a kernel has been compiled before, from the sources as they stand."""
+    folder = Path(cast(Any, function).stats.cache_path)
+    return any(folder.glob(f"*.{function.__name__}-*.nbi"))
 
 
 def _compile(function: _Function, **options: Any) -> _Function:

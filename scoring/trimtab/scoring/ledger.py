@@ -9,6 +9,8 @@ from trimtab.scoring.placement import profiles, task_vectors
 from trimtab.scoring.resources import AXIS_COUNT, HOUR_S, WEEK_HOURS, Floats
 from trimtab.scoring.state import BOOKED, BOUND, FREE, LEFT, MAX_COUNTED, WAITING, ClusterState
 
+ROUNDING = 1e-12  # ten requests of 100m must fit one core
+
 
 @kernel
 def enrol(state: ClusterState, workload: int, requests: Floats, batch: bool, deadline_s: float) -> int:
@@ -40,6 +42,7 @@ def book(state: ClusterState, settings: Record, row: int, node_row: int, now_s: 
     workload.pods += 1
     _charge(state, pod, 1.0)
     for axis in range(AXIS_COUNT):
+        pod.measured[axis] = 0.0
         pod.present[axis] = task_vectors.expected_now(pod, workload, vector, axis)
         node.present[axis] += pod.present[axis]
 
@@ -96,6 +99,16 @@ def forget(state: ClusterState, row: int) -> None:
     state.pods[row].next_free = totals.first_free
     totals.first_free = row
     totals.free_pods += 1
+
+
+@kernel
+def requests_fit(requests: Floats, node: Record, columns: int) -> bool:
+    """kube-scheduler's test, which knows nothing of usage."""
+    for column in range(columns):
+        room = node.allocatable[column] * (1 + ROUNDING) - node.requested[column]
+        if requests[column] > room and requests[column] > 0:
+            return False
+    return True
 
 
 @kernel

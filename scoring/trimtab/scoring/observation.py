@@ -82,7 +82,7 @@ def _attribute(state: ClusterState, settings: Record, reading: Reading, row: int
         expected = task_vectors.expected_now(pod, workload, vector, axis)
         included = expected if settled else 0.0
         if row < len(reading.pod_usage) and reading.pod_usage[row, axis] >= 0:
-            included = reading.pod_usage[row, axis]
+            included = pod.measured[axis] = reading.pod_usage[row, axis]
         pod.present[axis] = 0.0 if pod.status == LEFT else included if settled else max(included, expected)
         node.present[axis] += pod.present[axis] - included
         node.background[axis] -= included
@@ -105,4 +105,4 @@ def _learn(state: ClusterState, settings: Record, reading: Reading, row: int, sp
         profiles.learn_usage(workload, axis, usage, span_s, new_pod)
         pod.sampled = True
     if not workload.outdated:
-        workload.outdated = task_vectors.has_drifted(workload, settings)
+        workload.outdated = task_vectors.has_drifted(workload, node, settings)

@@ -28,6 +28,8 @@ Quantity = Annotated[
 class Placement(Document):
     """How nodes are ranked for a pod."""
 
+    scorer: Literal["trimtab", "stock", "trimaran-tlp", "trimaran-lvrb", "koordinator"] = "trimtab"
+    """`stock` leaves the choice to kube-scheduler. The other schedulers exist only in the simulator."""
     load_limit: Number = Field(default=1.0, ge=0.1, le=2)
     """The share of a node's capacity, on any axis, that expected load should stay under."""
     cosine_weight: Number = Field(default=0.5, ge=0, le=100)
@@ -56,6 +58,38 @@ class Capacity(Document):
     """Bytes per second, received and sent together."""
 
 
+class Baseline(Document):
+    """Settings of the schedulers that the simulator compares Trimtab with. The defaults are their own."""
+
+    target_cpu_percent: Number = Field(default=40, ge=1, le=99)
+    """`trimaran-tlp` packs nodes up to this."""
+    risk_margin: Number = Field(default=1, ge=0, le=100)
+    """`trimaran-lvrb` multiplies a node's deviation by this."""
+    risk_sensitivity: Number = Field(default=1, ge=0.1, le=10)
+    """`trimaran-lvrb` takes this root of a node's deviation."""
+    cpu_threshold_percent: Number = Field(default=65, ge=1, le=1000)
+    """`koordinator` refuses a node above this."""
+    memory_threshold_percent: Number = Field(default=95, ge=1, le=1000)
+    """`koordinator` refuses a node above this."""
+    load_aware_weight: Count = Field(default=1, ge=1, le=100)
+    """The weight of `koordinator` beside the stock scorers."""
+    learned_estimates: bool = False
+    """Give `koordinator` Trimtab's profiles in place of its fixed shares of the request."""
+    right_size_requests: bool = False
+    """Replace each request by the workload's learned 90th percentile plus 15%, as an autoscaler would."""
+
+
+class Simulation(Document):
+    """What the simulator assumes about the cluster around Trimtab. The operator ignores it."""
+
+    metrics_delay_seconds: Number = Field(default=30, ge=0, le=900)
+    """The age of a reading when it arrives."""
+    percentage_of_nodes_to_score: Count = Field(default=0, ge=0, le=100)
+    """As in kube-scheduler, where 0 lets the size of the cluster decide."""
+    balanced_allocation: Literal["level", "improvement"] = "level"
+    """kube-scheduler 1.34 scores a node's balance with the pod. Later ones score the change in it."""
+
+
 class Policy(Document):
     """How Trimtab schedules."""
 
@@ -64,3 +98,10 @@ class Policy(Document):
     placement: Placement = Placement()
     usage: Usage = Usage()
     capacity: Capacity = Capacity()
+    baseline: Baseline = Baseline()
+    simulation: Simulation = Simulation()
+
+    @property
+    def steers(self) -> bool:
+        """Whether Trimtab's ranks reach kube-scheduler."""
+        return self.mode == "active" and self.placement.scorer == "trimtab"

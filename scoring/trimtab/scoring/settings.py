@@ -1,20 +1,15 @@
 """The Policy as one record, which is how kernels read it."""
 
-import numpy as np
-
-from trimtab.scoring.jit import Record, record
+from trimtab.scoring.jit import Record, record_of
 from trimtab.scoring.policy import Policy
 
 
 def settings_of(policy: Policy) -> Record:
-    values = {
-        "shadow": policy.mode == "shadow",
-        "load_limit": policy.placement.load_limit,
-        "cosine_weight": policy.placement.cosine_weight,
-        "sample_pods": policy.placement.sample_pods,
-        "interval_s": policy.usage.interval_seconds,
-        "max_age_s": policy.usage.max_age_seconds,
-        "settle_s": policy.usage.settle_seconds,
-    }
-    row = record(**{name: "?" if isinstance(value, bool) else "f8" for name, value in values.items()})
-    return np.array([tuple(values.values())], row)[0]
+    return record_of(
+        load_limit=policy.placement.load_limit,
+        cosine_weight=policy.placement.cosine_weight,
+        sample_pods=policy.placement.sample_pods,
+        interval_s=policy.usage.interval_seconds,
+        max_age_s=policy.usage.max_age_seconds,
+        settle_s=policy.usage.settle_seconds,
+    )

@@ -69,6 +69,7 @@ POD = record(
     since_s="f8",  # when it was booked or bound
     left_s="f8",
     hours="i8",  # how many hours of its vector are charged to the node
+    measured=_BY_AXIS,  # its usage in the last reading, or zero
     present=_BY_AXIS,  # its part of the node's present load
     next_free="i8",
     requests=_COUNTED,

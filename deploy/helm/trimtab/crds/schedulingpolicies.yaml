@@ -48,6 +48,16 @@ spec:
                 description: How nodes are ranked for a pod.
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
+                  scorer:
+                    type: string
+                    description: '`stock` leaves the choice to kube-scheduler. The other schedulers exist only in
+                      the simulator.'
+                    enum:
+                    - trimtab
+                    - stock
+                    - trimaran-tlp
+                    - trimaran-lvrb
+                    - koordinator
                   loadLimit:
                     type: number
                     description: The share of a node's capacity, on any axis, that expected load should stay under.
@@ -96,6 +106,71 @@ spec:
                   network:
                     description: Bytes per second, received and sent together.
                     x-kubernetes-int-or-string: true
+              baseline:
+                type: object
+                description: Settings of the schedulers that the simulator compares Trimtab with. The defaults are
+                  their own.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  targetCpuPercent:
+                    type: number
+                    description: '`trimaran-tlp` packs nodes up to this.'
+                    minimum: 1
+                    maximum: 99
+                  riskMargin:
+                    type: number
+                    description: '`trimaran-lvrb` multiplies a node''s deviation by this.'
+                    minimum: 0
+                    maximum: 100
+                  riskSensitivity:
+                    type: number
+                    description: '`trimaran-lvrb` takes this root of a node''s deviation.'
+                    minimum: 0.1
+                    maximum: 10
+                  cpuThresholdPercent:
+                    type: number
+                    description: '`koordinator` refuses a node above this.'
+                    minimum: 1
+                    maximum: 1000
+                  memoryThresholdPercent:
+                    type: number
+                    description: '`koordinator` refuses a node above this.'
+                    minimum: 1
+                    maximum: 1000
+                  loadAwareWeight:
+                    type: integer
+                    description: The weight of `koordinator` beside the stock scorers.
+                    minimum: 1
+                    maximum: 100
+                  learnedEstimates:
+                    type: boolean
+                    description: Give `koordinator` Trimtab's profiles in place of its fixed shares of the request.
+                  rightSizeRequests:
+                    type: boolean
+                    description: Replace each request by the workload's learned 90th percentile plus 15%, as an
+                      autoscaler would.
+              simulation:
+                type: object
+                description: What the simulator assumes about the cluster around Trimtab. The operator ignores it.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  metricsDelaySeconds:
+                    type: number
+                    description: The age of a reading when it arrives.
+                    minimum: 0
+                    maximum: 900
+                  percentageOfNodesToScore:
+                    type: integer
+                    description: As in kube-scheduler, where 0 lets the size of the cluster decide.
+                    minimum: 0
+                    maximum: 100
+                  balancedAllocation:
+                    type: string
+                    description: kube-scheduler 1.34 scores a node's balance with the pod. Later ones score the
+                      change in it.
+                    enum:
+                    - level
+                    - improvement
           status:
             type: object
             x-kubernetes-preserve-unknown-fields: true

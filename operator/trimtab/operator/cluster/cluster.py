@@ -46,7 +46,7 @@ class Cluster:
         matches = np.zeros(len(node_names), MATCH)
         matches["node"] = [known.get(name, -1) for name in node_names]
         best = ranking.rank_nodes(self.tables.state, self.tables.settings, row, matches, self._demand, now_s)
-        steers = best >= 0 and self.tables.policy.mode == "active"
+        steers = best >= 0 and self.tables.policy.steers
         self.pods.book(pod.metadata.uid, row, known[node_names[best]] if steers else None, now_s)
         return matches
 

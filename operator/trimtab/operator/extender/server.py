@@ -28,7 +28,7 @@ class Extender:
         ranks = self._cluster.rank(request.pod, request.node_names, time.time())["rank"].tolist()
         if not ranks or ranks[0] == NO_OPINION:
             outcome, ranks = "no_metrics", []
-        elif self._cluster.tables.policy.mode == "shadow":
+        elif not self._cluster.tables.policy.steers:
             outcome, ranks = "shadow", []
         else:
             outcome = "ranked"

@@ -21,7 +21,8 @@ LARGEST_PRIOR_CORES, LARGEST_PRIOR_BYTES = 512.0, 2.0**42
 SERVICE_LIFE_S = 24.0 * HOUR_S
 BATCH_LIFE_S = 1.0 * HOUR_S
 HORIZON_LIVES = 3.0  # one pod in twenty outlives this many expected lives
-MATERIAL_CHANGE = 0.1
+MATERIAL_CHANGE = 0.1  # of the level
+NOTICEABLE = 0.002  # of a node
 
 
 @kernel
@@ -83,13 +84,13 @@ def clear(vector: Record, hours: int) -> None:
 
 
 @kernel
-def has_drifted(workload: Record, settings: Record) -> bool:
+def has_drifted(workload: Record, node: Record, settings: Record) -> bool:
     """Whether the profile has moved so far that its vector should not wait for the next hour."""
     for axis in range(AXIS_COUNT):
         known = workload.vector_level[axis]
         if _trust(workload, settings, axis) != workload.trust[axis]:
             return True
-        if abs(workload.level[axis] - known) > MATERIAL_CHANGE * known:
+        if abs(workload.level[axis] - known) > MATERIAL_CHANGE * known + NOTICEABLE * node.capacity[axis]:
             return True
     return False
 

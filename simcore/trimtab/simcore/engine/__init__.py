@@ -1,0 +1,1 @@
+"""The simulator's kernel. Start with `loop.py`."""

@@ -1,0 +1,192 @@
+"""Lay a trace and a Policy out as the arrays that the event loop works on."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.jit import Record, Records, record_of
+from trimtab.scoring.placement.match import DEMAND, MATCH
+from trimtab.scoring.policy import Policy
+from trimtab.scoring.resources import AXIS_COUNT, CPU, MEMORY, Bools, Floats, Ints
+from trimtab.scoring.state import MAX_COUNTED, POD_COUNT, ClusterState, new_state
+from trimtab.simcore.engine import baselines
+from trimtab.simcore.engine import world as rows
+from trimtab.simcore.engine.heap import new_heap
+from trimtab.simcore.engine.kube_scheduler import nodes_to_find
+from trimtab.simcore.engine.loop import World
+from trimtab.simcore.engine.world import NOBODY, Monitoring, Scheduler, Truth
+from trimtab.simcore.traces.model import Trace
+
+MAX_SCRAPES = 20_000_000
+
+
+class Arrivals(NamedTuple):
+    """The pods as the simulation meets them, by row of the trace."""
+
+    order: Ints  # the rows that are simulated, in order of submission
+    in_flight: Bools
+    submit_s: Floats
+    duration_s: Floats
+
+
+def arrivals_of(trace: Trace) -> Arrivals:
+    """Cut lifetimes at the opening of the trace's window, and leave out pods that had ended by then."""
+    pods = trace.pods
+    opens_s = -np.inf if trace.window_start_s is None else trace.window_start_s
+    began_s = np.where(np.isnan(pods.recorded_start_s), pods.submit_s, pods.recorded_start_s)
+    ended_s = np.where(pods.is_batch, began_s, pods.submit_s) + pods.duration_s
+    early = pods.submit_s < opens_s
+    in_flight = early & (began_s < opens_s)
+    duration_s = np.where(in_flight | (early & ~pods.is_batch), ended_s - opens_s, pods.duration_s)
+    order = np.lexsort((pods.submit_s, ~in_flight))
+    order = order[~(early & (duration_s <= 0))[order]]
+    return Arrivals(order, in_flight, np.maximum(pods.submit_s, opens_s), duration_s)
+
+
+def options_of(trace: Trace, policy: Policy) -> Record:
+    """How the simulator plays the parts around `scoring`."""
+    baseline, simulation, scorer = policy.baseline, policy.simulation, policy.placement.scorer
+    learns = policy.steers or baseline.learned_estimates or baseline.right_size_requests
+    scrapes = len(trace.usage.time_s) > 0 and (learns or scorer not in ("stock", "trimtab"))
+    settled_s = baselines.TRIMARAN_WINDOW_S + simulation.metrics_delay_seconds + policy.usage.interval_seconds
+    return record_of(
+        scorer=baselines.SCORERS.index(scorer),
+        steers=policy.steers and scrapes,
+        learns=learns,
+        scrapes=scrapes,
+        filters_by_usage=scorer == "koordinator" or baseline.right_size_requests,
+        delay_s=simulation.metrics_delay_seconds,
+        quiet_s=settled_s if scrapes else 0.0,
+        columns=len(trace.resources) + 1,
+        nodes_to_find=nodes_to_find(len(trace.nodes), simulation.percentage_of_nodes_to_score),
+        scores_improvement=simulation.balanced_allocation == "improvement",
+        largest_cores=float(trace.nodes.allocatable[:, CPU].max()),
+        largest_bytes=float(trace.nodes.allocatable[:, MEMORY].max()),
+        **baseline.model_dump(by_alias=False),
+    )
+
+
+def build(
+    trace: Trace, arrivals: Arrivals, policy: Policy, options: Record, seed: int, warmup_s: float
+) -> World:
+    if options.columns > MAX_COUNTED:
+        raise InputError(f"the trace counts {len(trace.resources)} resources; the limit is {MAX_COUNTED - 1}")
+    tasks = _tasks(trace, arrivals)
+    first_s, interval_s = float(tasks["submit_s"][0]), policy.usage.interval_seconds
+    span_s = float((tasks["submit_s"] + tasks["duration_s"]).max()) - first_s
+    if options.scrapes and span_s / interval_s > MAX_SCRAPES:
+        cause = f"{span_s:,.0f} s at one reading every {interval_s:g} s"
+        raise InputError(f"{cause} passes the limit of {MAX_SCRAPES:,} readings; raise usage.intervalSeconds")
+    clock = np.zeros(1, rows.CLOCK)
+    clock["now_s"] = clock["busy_s"] = first_s
+    clock["next_scrape_s"] = first_s // interval_s * interval_s + interval_s if options.scrapes else np.inf
+    clock["random"] = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    scheduler = _scheduler(
+        trace, arrivals, tasks, by_workload=bool(options.filters_by_usage and options.learns)
+    )
+    truth = _truth(trace, tasks, warmup_s)
+    return World(_state(trace, len(tasks)), truth, scheduler, _monitoring(trace, policy, len(tasks)), clock)
+
+
+def _tasks(trace: Trace, arrivals: Arrivals) -> Records:
+    pods, order = trace.pods, arrivals.order
+    tasks = np.zeros(len(order), rows.TASK)
+    tasks["submit_s"], tasks["duration_s"] = arrivals.submit_s[order], arrivals.duration_s[order]
+    tasks["deadline_s"] = np.nan_to_num(pods.estimate_s[order], nan=np.inf)
+    tasks["start_s"] = tasks["end_s"] = np.nan
+    tasks["node"] = np.where(arrivals.in_flight, pods.recorded_node, NOBODY)[order]
+    tasks["workload"], tasks["series"] = pods.workload.codes[order], pods.series[order]
+    tasks["batch"] = pods.is_batch[order]
+    return tasks
+
+
+def _state(trace: Trace, pod_count: int) -> ClusterState:
+    nodes = trace.nodes
+    state = new_state(len(nodes), len(trace.pods.workload.values), pod_count + 1)
+    state.totals["node_count"] = len(nodes)
+    state.nodes["capacity"] = np.nan_to_num(nodes.capacity)
+    allocatable = np.insert(nodes.allocatable, POD_COUNT, nodes.max_pods, axis=1)
+    state.nodes["allocatable"][:, : allocatable.shape[1]] = allocatable
+    return state
+
+
+def _truth(trace: Trace, tasks: Records, warmup_s: float) -> Truth:
+    hosts, tally = np.zeros(len(trace.nodes), rows.HOST), np.zeros(1, rows.TALLY)
+    hosts["capacity"], hosts["newest"] = np.nan_to_num(trace.nodes.true_capacity), NOBODY
+    tally["first_s"] = first_s = tasks["submit_s"][0]
+    tally["measured_from_s"] = first_s + warmup_s
+    span_s = (tasks["submit_s"] + tasks["duration_s"]).max() - first_s
+    tally["period_s"] = max(1.0, math.ceil(span_s / rows.HEAT_PERIODS))
+    usage = (trace.usage.offsets, trace.usage.time_s, trace.usage.demand)
+    # numba would compile everything again for a read-only array.
+    offsets, times_s, demands = (np.require(column, requirements="CW") for column in usage)
+    runners = np.zeros(len(tasks) + 1, rows.RUNNER)
+    heaps = new_heap(len(runners)), new_heap(len(hosts))
+    return Truth(tasks, runners, hosts, tally, *heaps, offsets, times_s, demands)
+
+
+def _scheduler(trace: Trace, arrivals: Arrivals, tasks: Records, by_workload: bool) -> Scheduler:
+    pods, nodes, order = trace.pods, trace.nodes, arrivals.order
+    traits = [*pods.requests.T, *np.nan_to_num(pods.limits).T, pods.priority, pods.selector.codes]
+    traits += [pods.is_batch, arrivals.in_flight, *([pods.workload.codes] if by_workload else [])]
+    tasks["shape"], examples = _group([trait[order] for trait in traits])
+    examples = order[examples]
+
+    shapes = np.zeros(len(examples), rows.SHAPE)
+    # Pods that are already running take their places before anything else.
+    shapes["priority"] = np.where(arrivals.in_flight[examples], 2**40, pods.priority[examples])
+    shapes["limits"], shapes["first"] = np.nan_to_num(pods.limits[examples]), NOBODY
+    shapes["selector"] = pods.selector.codes[examples] + 1
+    views = np.zeros(len(nodes), rows.VIEW)
+    views["allocatable"] = np.round(nodes.allocatable[:, :2] * [1000, 1])
+    return Scheduler(
+        shapes=shapes,
+        requests=np.ascontiguousarray(np.insert(pods.requests[examples], POD_COUNT, 1, axis=1), np.float64),
+        eligible=_eligible(trace),
+        parked=np.zeros(len(shapes), np.int64),
+        turns=new_heap(len(shapes)),
+        views=views,
+        changed_nodes=np.zeros(len(nodes), np.int64),
+        matches=np.zeros(len(nodes), MATCH),
+        totals=np.zeros(len(nodes), np.int64),
+        demand=np.zeros(1, DEMAND),
+    )
+
+
+def _group(columns: list[Floats]) -> tuple[Ints, Ints]:
+    """A group number for each row, and one row of each group."""
+    varied = [column for column in columns if (column != column[0]).any()] or columns[:1]
+    order = np.lexsort(varied)
+    opens = np.r_[True, np.any([column[order][1:] != column[order][:-1] for column in varied], axis=0)]
+    groups = np.empty(len(order), np.int64)
+    groups[order] = opens.cumsum() - 1
+    return groups, order[opens]
+
+
+def _eligible(trace: Trace) -> Bools:
+    """Row 0 is for pods with no selector."""
+    having: dict[tuple[str, str], list[int]] = {}
+    for node, labels in enumerate(trace.nodes.labels):
+        for label in labels.items():
+            having.setdefault(label, []).append(node)
+    selectors = [{}, *trace.pods.selector.values]
+    met = np.zeros((len(selectors), len(trace.nodes)), np.int16)
+    for row, selector in enumerate(selectors):
+        for label in selector.items():
+            met[row, having.get(label, [])] += 1
+    return np.asarray(met == np.array([len(selector) for selector in selectors])[:, None])
+
+
+def _monitoring(trace: Trace, policy: Policy, pod_count: int) -> Monitoring:
+    interval_s, nodes = policy.usage.interval_seconds, len(trace.nodes)
+    ring = int(policy.simulation.metrics_delay_seconds // interval_s) + 2
+    return Monitoring(
+        times_s=np.zeros(ring),
+        pod_counts=np.zeros(ring, np.int64),
+        node_usage=np.zeros((ring, nodes, AXIS_COUNT)),
+        node_stall=np.zeros((ring, nodes, AXIS_COUNT)),
+        pod_usage=np.zeros((ring, pod_count + 1, AXIS_COUNT)),
+        window=np.zeros((nodes, 2, math.ceil(baselines.TRIMARAN_WINDOW_S / interval_s))),
+    )

@@ -1,0 +1,102 @@
+"""What really happens on a node: demand, and how it slows batch pods when there is too much of it."""
+
+import numpy as np
+
+from trimtab.scoring.jit import Record, kernel
+from trimtab.scoring.resources import AXIS_COUNT
+from trimtab.simcore.engine import heap, tally
+from trimtab.simcore.engine.world import NOBODY, Truth
+
+
+@kernel
+def add_runner(truth: Truth, row: int, task_row: int, now_s: float) -> None:
+    runner, task = truth.runners[row], truth.tasks[task_row]
+    host = truth.hosts[task.node]
+    runner.task, runner.batch, runner.slowdown = task_row, task.batch, 1.0
+    runner.older, runner.newer = host.newest, NOBODY
+    if host.newest != NOBODY:
+        truth.runners[host.newest].newer = row
+    host.newest = row
+
+    first, end = truth.usage_offsets[task.series], truth.usage_offsets[task.series + 1]
+    runner.recorded, runner.cursor_end = first < end, end
+    low, high = first, end
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if truth.usage_times_s[middle] <= now_s else (low, middle)
+    runner.cursor = max(first, low - 1)
+    for axis in range(AXIS_COUNT):
+        runner.demand[axis] = 0.0
+    _follow_usage(truth, runner, now_s)
+
+
+@kernel
+def remove_runner(truth: Truth, row: int) -> None:
+    runner = truth.runners[row]
+    if runner.older != NOBODY:
+        truth.runners[runner.older].newer = runner.newer
+    if runner.newer != NOBODY:
+        truth.runners[runner.newer].older = runner.older
+    else:
+        truth.hosts[truth.tasks[runner.task].node].newest = runner.older
+
+
+@kernel
+def settle(truth: Truth, node: int, now_s: float) -> None:
+    """Account for the time since the node last changed, then work out its demand and its pods' ends anew."""
+    host = truth.hosts[node]
+    tally.add(truth.tally[0], truth.hosts, node, now_s)
+    for axis in range(AXIS_COUNT):
+        host.demand[axis] = 0.0
+    next_change_s, slowed = np.inf, False
+    row = host.newest
+    while row != NOBODY:
+        runner = truth.runners[row]
+        if runner.change_s <= now_s:
+            _follow_usage(truth, runner, now_s)
+        for axis in range(AXIS_COUNT):
+            host.demand[axis] += runner.demand[axis]
+        next_change_s = min(next_change_s, runner.change_s)
+        slowed |= runner.slowdown != 1
+        row = runner.older
+    host.occupied = host.newest != NOBODY
+    heap.put(truth.changes, node, next_change_s, node)
+    for axis in range(AXIS_COUNT):
+        slowed |= tally.load(host, axis) > 1
+    if slowed:
+        _retime(truth, host, now_s)
+
+
+@kernel
+def _follow_usage(truth: Truth, runner: Record, now_s: float) -> None:
+    while runner.cursor < runner.cursor_end and truth.usage_times_s[runner.cursor] <= now_s:
+        for axis in range(AXIS_COUNT):
+            runner.demand[axis] = truth.usage_demands[runner.cursor, axis]
+        runner.cursor += 1
+    runner.change_s = truth.usage_times_s[runner.cursor] if runner.cursor < runner.cursor_end else np.inf
+
+
+@kernel
+def _retime(truth: Truth, host: Record, now_s: float) -> None:
+    row = host.newest
+    while row != NOBODY:
+        runner = truth.runners[row]
+        slowdown = _slowdown(runner, host) if runner.batch else 1.0
+        if slowdown != runner.slowdown:
+            task = truth.tasks[runner.task]
+            task.end_s = now_s + (task.end_s - now_s) * slowdown / runner.slowdown
+            runner.slowdown = slowdown
+            heap.put(truth.ends, row, task.end_s, runner.task)
+        row = runner.older
+
+
+@kernel
+def _slowdown(runner: Record, host: Record) -> float:
+    """Overload on an axis slows a pod in proportion to how much it relies on that axis. Nothing thrashes."""
+    largest_share = worst = 0.0
+    for axis in range(AXIS_COUNT):
+        if host.capacity[axis] > 0:
+            share = runner.demand[axis] / host.capacity[axis]
+            largest_share = max(largest_share, share)
+            worst = max(worst, share * (tally.load(host, axis) - 1))
+    return 1 + worst / largest_share if worst > 0 else 1.0

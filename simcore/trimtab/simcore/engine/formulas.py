@@ -1,0 +1,77 @@
+"""The published scoring formulas of kube-scheduler and of the peers. Each gives 0 to 100.
+
+Pairs are cpu and memory. kube-scheduler and Koordinator count whole millicores and bytes.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from trimtab.scoring.jit import kernel
+
+Pair: TypeAlias = tuple[float, float]
+
+
+@kernel
+def rounded(value: float) -> float:
+    """Go rounds a half away from zero, where Python rounds it to even."""
+    return float(np.floor(value + 0.5))
+
+
+@kernel
+def least_allocated(used: Pair, allocatable: Pair) -> int:
+    """kube-scheduler's LeastAllocated, which Koordinator also applies to its estimate of usage."""
+    total = count = 0
+    for axis in range(2):
+        if allocatable[axis] > 0:
+            total += int(max(0.0, allocatable[axis] - used[axis]) * 100 / allocatable[axis])
+            count += 1
+    return total // 2 if count == 2 else total
+
+
+@kernel
+def balance(requested: Pair, allocatable: Pair) -> int:
+    if not (allocatable[0] > 0 and allocatable[1] > 0):
+        return 100
+    gap = min(1.0, requested[0] / allocatable[0]) - min(1.0, requested[1] / allocatable[1])
+    return int((1 - abs(gap / 2)) * 100)
+
+
+@kernel
+def balance_improvement(before: Pair, after: Pair, allocatable: Pair) -> int:
+    return 50 + (50 + balance(after, allocatable) - balance(before, allocatable)) // 2
+
+
+@kernel
+def packing_estimate(request_cores: float, limit_cores: float) -> float:
+    """TargetLoadPacking goes by the limit where there is one, whatever the pod really uses."""
+    if limit_cores > 0:
+        return limit_cores
+    return rounded(1500 * request_cores) / 1000 if request_cores > 0 else 1.0
+
+
+@kernel
+def target_load_packing(cpu_percent: float, target_percent: float) -> int:
+    if cpu_percent > 100:
+        return 0
+    if cpu_percent > target_percent:
+        return int(rounded(target_percent * (100 - cpu_percent) / (100 - target_percent)))
+    return int(rounded(target_percent + (100 - target_percent) * cpu_percent / target_percent))
+
+
+@kernel
+def load_variation_risk(
+    mean_share: float, deviation_share: float, margin: float, sensitivity: float
+) -> float:
+    """For one resource. A node scores the lower of the two, rounded."""
+    sigma = min(1.0, margin * min(1.0, deviation_share) ** (1 / sensitivity))
+    return float(100 * (1 - (min(1.0, mean_share) + sigma) / 2))
+
+
+@kernel
+def load_aware_estimate(request: float, limit: float, axis: int) -> float:
+    """Koordinator's guess at a pod's usage, in cores or bytes."""
+    stated = max(request, limit if limit > 0 else 0.0)
+    if axis == 0:
+        return rounded(850 * stated) / 1000 if stated > 0 else 0.25
+    return rounded(0.7 * stated) if stated > 0 else 200.0 * 2**20

@@ -1,0 +1,126 @@
+"""One scheduling cycle of kube-scheduler: filter a sample of the nodes, score them, draw among the best."""
+
+import numpy as np
+
+from trimtab.scoring import ledger
+from trimtab.scoring.jit import Record, kernel
+from trimtab.scoring.placement import ranking
+from trimtab.scoring.resources import CPU, MEMORY, UNSTATED_BYTES, UNSTATED_CORES
+from trimtab.scoring.state import ClusterState
+from trimtab.simcore.engine import baselines, formulas
+from trimtab.simcore.engine.baselines import KOORDINATOR, TRIMARAN_LVRB, TRIMARAN_TLP
+from trimtab.simcore.engine.formulas import Pair
+from trimtab.simcore.engine.world import NOBODY, Scheduler, Truth
+
+
+def nodes_to_find(node_count: int, percentage: int) -> int:
+    """How many feasible nodes end the search.
+
+    >>> [nodes_to_find(count, 0) for count in (50, 200, 1000, 5000)]
+    [50, 100, 420, 500]
+    """
+    percentage = percentage or max(5, 50 - node_count // 125)
+    return min(node_count, max(100, node_count * percentage // 100))
+
+
+@kernel
+def choose_node(
+    scheduler: Scheduler,
+    truth: Truth,
+    state: ClusterState,
+    settings: Record,
+    options: Record,
+    clock: Record,
+    row: int,
+    shape: int,
+) -> int:
+    """The node for an enrolled pod, or NOBODY. Each candidate's total is left in `scheduler.totals`."""
+    matches, totals, pod = scheduler.matches, scheduler.totals, state.pods[row]
+    eligible = scheduler.eligible[scheduler.shapes[shape].selector]
+    requests, scored_requests = _whole(pod), _scored(pod)
+    found, node_count = 0, len(scheduler.views)
+    for _ in range(node_count):
+        node = clock.next_node
+        clock.next_node = node + 1 if node + 1 < node_count else 0
+        if not eligible[node] or not ledger.requests_fit(pod.requests, state.nodes[node], options.columns):
+            continue
+        view = scheduler.views[node]
+        if options.scorer == TRIMARAN_TLP:
+            total = baselines.target_load_packing(scheduler, truth, state, options, row, shape, node)
+        elif options.scorer == TRIMARAN_LVRB:
+            total = baselines.load_variation_risk_balancing(view, state.nodes[node], pod, options)
+        else:
+            total = _stock_score(view, requests, scored_requests, options)
+        if options.scorer == KOORDINATOR:
+            score = baselines.load_aware(scheduler, truth, state, options, row, shape, node)
+            if score < 0:
+                continue
+            total += options.load_aware_weight * score
+        matches[found].node, totals[found] = node, total
+        found += 1
+        if found == options.nodes_to_find:
+            break
+    clock.candidates = found
+    if found > 1 and options.steers:  # kube-scheduler asks for no scores when one node is left
+        ranking.rank_nodes(state, settings, row, matches[:found], scheduler.demand[0], clock.now_s)
+        for place in range(found):
+            totals[place] += 10 * ranking.EXTENDER_WEIGHT * matches[place].rank
+    return _draw_best(scheduler, clock, found)
+
+
+@kernel
+def account(view: Record, pod: Record, sign: float) -> None:
+    requests, scored_requests = _whole(pod), _scored(pod)
+    for axis in range(2):
+        view.requested[axis] += sign * requests[axis]
+        view.scored_requested[axis] += sign * scored_requests[axis]
+
+
+@kernel
+def _stock_score(view: Record, requests: Pair, scored: Pair, options: Record) -> int:
+    allocatable = (view.allocatable[CPU], view.allocatable[MEMORY])
+    with_pod = (view.scored_requested[CPU] + scored[CPU], view.scored_requested[MEMORY] + scored[MEMORY])
+    score = formulas.least_allocated(with_pod, allocatable)
+    if requests[CPU] == 0 and requests[MEMORY] == 0:
+        return score
+    before = (view.requested[CPU], view.requested[MEMORY])
+    after = (before[CPU] + requests[CPU], before[MEMORY] + requests[MEMORY])
+    if options.scores_improvement:
+        return score + formulas.balance_improvement(before, after, allocatable)
+    return score + formulas.balance(after, allocatable)
+
+
+@kernel
+def _whole(pod: Record) -> Pair:
+    return formulas.rounded(1000 * pod.requests[CPU]), formulas.rounded(pod.requests[MEMORY])
+
+
+@kernel
+def _scored(pod: Record) -> Pair:
+    millicores, memory = _whole(pod)
+    return millicores if millicores else 1000 * UNSTATED_CORES, memory if memory else UNSTATED_BYTES
+
+
+@kernel
+def _draw_best(scheduler: Scheduler, clock: Record, found: int) -> int:
+    best, ties = -1, 0
+    for place in range(found):
+        if scheduler.totals[place] > best:
+            best, ties = scheduler.totals[place], 0
+        ties += scheduler.totals[place] == best
+    draw = int(_uniform(clock) * ties)
+    for place in range(found):
+        if scheduler.totals[place] == best:
+            if draw == 0:
+                return int(scheduler.matches[place].node)
+            draw -= 1
+    return NOBODY
+
+
+@kernel
+def _uniform(clock: Record) -> float:
+    """SplitMix64, whose whole state is one number that the run can carry."""
+    clock.random += np.uint64(0x9E3779B97F4A7C15)
+    bits = (clock.random ^ (clock.random >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53

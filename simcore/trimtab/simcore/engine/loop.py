@@ -1,0 +1,140 @@
+"""The event loop. It can stop between any two instants and be resumed.
+
+Intervals are half open: at one instant, pods end before others start. A scrape comes last, so that no
+decision sees usage from its own instant.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.scoring import ledger
+from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.state import ClusterState
+from trimtab.simcore.engine import baselines, contention, heap, kube_scheduler, monitoring, pending
+from trimtab.simcore.engine.baselines import TRIMARAN_LVRB, TRIMARAN_TLP
+from trimtab.simcore.engine.world import NOBODY, Monitoring, Scheduler, Truth
+
+FINISHED, PAUSED = range(2)
+
+
+class World(NamedTuple):
+    state: ClusterState
+    truth: Truth
+    scheduler: Scheduler
+    monitoring: Monitoring
+    clock: Records  # CLOCK, one row
+
+
+@kernel
+def advance(world: World, settings: Record, options: Record, instants: int) -> int:
+    """Simulate at most so many instants."""
+    clock = world.clock[0]
+    for _ in range(instants):
+        now_s = _next_instant_s(world, settings, options)
+        if now_s == np.inf:
+            return FINISHED
+        clock.now_s = now_s
+        _complete(world, options)
+        _arrive(world)
+        read = _deliver(world, settings, options)
+        pending.wake(world.scheduler, world.state, options, clock, read and options.filters_by_usage)
+        _place(world, settings, options)
+        while heap.first_key(world.truth.changes) <= now_s:
+            contention.settle(world.truth, heap.pop(world.truth.changes), now_s)
+        if clock.next_scrape_s <= now_s:
+            monitoring.scrape(world.monitoring, world.truth, world.state, clock)
+            clock.next_scrape_s += settings.interval_s
+    return PAUSED
+
+
+@kernel
+def _next_instant_s(world: World, settings: Record, options: Record) -> float:
+    clock, truth = world.clock[0], world.truth
+    arrival_s = truth.tasks[clock.arrived].submit_s if clock.arrived < len(truth.tasks) else np.inf
+    if clock.started == clock.finished and clock.now_s >= clock.busy_s + options.quiet_s:
+        # Nothing runs, and no further reading can tell a policy anything new.
+        if arrival_s == np.inf:
+            return np.inf
+        idle_s = max(0.0, arrival_s - options.quiet_s - clock.next_scrape_s)
+        clock.next_scrape_s += np.floor(idle_s / settings.interval_s) * settings.interval_s
+    watched_s = min(clock.next_scrape_s, monitoring.next_delivery_s(world.monitoring, clock, options))
+    return float(min(arrival_s, heap.first_key(truth.ends), heap.first_key(truth.changes), watched_s))
+
+
+@kernel
+def _complete(world: World, options: Record) -> None:
+    clock, truth = world.clock[0], world.truth
+    while heap.first_key(truth.ends) <= clock.now_s:
+        row = heap.pop(truth.ends)
+        pod = world.state.pods[row]
+        contention.remove_runner(truth, row)
+        heap.put(truth.changes, pod.node, clock.now_s, pod.node)
+        kube_scheduler.account(world.scheduler.views[pod.node], pod, -1.0)
+        pending.note_room(world.scheduler, clock, pod.node)
+        ledger.release(world.state, row, clock.now_s)
+        if not options.scrapes:
+            ledger.forget(world.state, row)  # no reading will come to do it
+        clock.finished += 1
+        clock.busy_s = clock.now_s
+
+
+@kernel
+def _arrive(world: World) -> None:
+    clock, tasks = world.clock[0], world.truth.tasks
+    while clock.arrived < len(tasks) and tasks[clock.arrived].submit_s <= clock.now_s:
+        pending.join(world.scheduler, tasks, clock.arrived)
+        clock.arrived += 1
+        clock.busy_s = clock.now_s
+
+
+@kernel
+def _deliver(world: World, settings: Record, options: Record) -> bool:
+    clock = world.clock[0]
+    if monitoring.next_delivery_s(world.monitoring, clock, options) > clock.now_s:
+        return False
+    monitoring.deliver(world.monitoring, world.state, settings, clock, options.learns)
+    if options.scorer == TRIMARAN_TLP or options.scorer == TRIMARAN_LVRB:
+        monitoring.average(world.monitoring, world.state, world.scheduler.views, clock)
+    return True
+
+
+@kernel
+def _place(world: World, settings: Record, options: Record) -> None:
+    clock, state, scheduler, tasks = world.clock[0], world.state, world.scheduler, world.truth.tasks
+    while heap.first_key(scheduler.turns) < np.inf:
+        shape = heap.pop(scheduler.turns)
+        task_row = scheduler.shapes[shape].first
+        task = tasks[task_row]
+        if not task.batch and task.submit_s < clock.now_s >= task.submit_s + task.duration_s:
+            pending.leave(scheduler, tasks, shape)  # a service whose time ran out while it waited
+            continue
+        row = ledger.enrol(state, task.workload, scheduler.requests[shape], task.batch, task.deadline_s)
+        ledger.prepare(state, settings, row, clock.now_s)
+        if options.right_size_requests:
+            baselines.right_size(state.pods[row], state.workloads[task.workload], options)
+        if task.node == NOBODY:
+            task.node = kube_scheduler.choose_node(
+                scheduler, world.truth, state, settings, options, clock, row, shape
+            )
+        if task.node == NOBODY:
+            ledger.release(state, row, clock.now_s)
+            pending.park(scheduler, clock, shape)
+        else:
+            _start(world, settings, row, task_row)
+            pending.leave(scheduler, tasks, shape)
+
+
+@kernel
+def _start(world: World, settings: Record, row: int, task_row: int) -> None:
+    clock, truth = world.clock[0], world.truth
+    task = truth.tasks[task_row]
+    task.start_s = clock.now_s
+    task.end_s = (clock.now_s if task.batch else task.submit_s) + task.duration_s
+    ledger.bind(world.state, settings, row, task.node, clock.now_s)
+    kube_scheduler.account(world.scheduler.views[task.node], world.state.pods[row], 1.0)
+    contention.add_runner(truth, row, task_row, clock.now_s)
+    heap.put(truth.ends, row, task.end_s, task_row)
+    heap.put(truth.changes, task.node, clock.now_s, task.node)
+    clock.started += 1
+    clock.busy_s = clock.now_s

@@ -1,0 +1,69 @@
+"""What a policy gets to see: usage as it was delivered, at intervals, and late."""
+
+import numpy as np
+
+from trimtab.scoring import observation
+from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.resources import AXIS_COUNT
+from trimtab.scoring.state import BOUND, ClusterState
+from trimtab.simcore.engine import tally
+from trimtab.simcore.engine.world import Monitoring, Truth
+
+
+@kernel
+def scrape(monitoring: Monitoring, truth: Truth, state: ClusterState, clock: Record) -> None:
+    slot = clock.scrapes % len(monitoring.times_s)
+    clock.scrapes += 1
+    monitoring.times_s[slot] = clock.now_s
+    monitoring.pod_counts[slot] = state.totals[0].pod_count
+    stall = monitoring.node_stall[slot]
+    for node in range(len(truth.hosts)):
+        host = truth.hosts[node]
+        for axis in range(AXIS_COUNT):
+            stall[node, axis] = 1 - 1 / max(1.0, tally.load(host, axis))
+            monitoring.node_usage[slot, node, axis] = host.demand[axis] * (1 - stall[node, axis])
+    for row in range(state.totals[0].pod_count):
+        pod, runner = state.pods[row], truth.runners[row]
+        seen = pod.status == BOUND and runner.recorded
+        for axis in range(AXIS_COUNT):
+            delivered = runner.demand[axis] * (1 - stall[pod.node, axis]) if seen else np.nan
+            monitoring.pod_usage[slot, row, axis] = delivered
+
+
+@kernel
+def next_delivery_s(monitoring: Monitoring, clock: Record, options: Record) -> float:
+    if clock.deliveries == clock.scrapes:
+        return np.inf
+    return float(monitoring.times_s[clock.deliveries % len(monitoring.times_s)] + options.delay_s)
+
+
+@kernel
+def deliver(
+    monitoring: Monitoring, state: ClusterState, settings: Record, clock: Record, learn: bool
+) -> None:
+    slot = clock.deliveries % len(monitoring.times_s)
+    clock.deliveries += 1
+    reading = observation.Reading(
+        monitoring.times_s[slot],
+        monitoring.node_usage[slot],
+        monitoring.node_stall[slot],
+        monitoring.pod_usage[slot][: monitoring.pod_counts[slot]],
+    )
+    observation.observe(state, settings, reading, clock.now_s, learn)
+
+
+@kernel
+def average(monitoring: Monitoring, state: ClusterState, views: Records, clock: Record) -> None:
+    """Bring the mean and deviation over Trimaran's window up to the reading just delivered."""
+    length = monitoring.window.shape[2]
+    count = min(clock.deliveries, length)
+    for node in range(len(views)):
+        for axis in range(2):
+            window = monitoring.window[node, axis]
+            window[(clock.deliveries - 1) % length] = state.nodes[node].measured[axis]
+            total = squares = 0.0
+            for index in range(count):
+                total += window[index]
+                squares += window[index] ** 2
+            views[node].mean[axis] = total / count
+            views[node].deviation[axis] = np.sqrt(max(0.0, squares / count - (total / count) ** 2))

@@ -1,0 +1,50 @@
+"""Sums of true load over time, from which the metrics and the heat maps come."""
+
+from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.resources import AXIS_COUNT
+from trimtab.simcore.engine.world import HEAT_PERIODS, LOAD_STEPS
+from trimtab.simcore.run import BUSIEST, LOAD_STEP
+
+
+@kernel
+def load(host: Record, axis: int) -> float:
+    return float(host.demand[axis] / host.capacity[axis]) if host.capacity[axis] > 0 else 0.0
+
+
+@kernel
+def add(tally: Record, hosts: Records, node: int, now_s: float) -> None:
+    """Count the node's load, which has held since it was last settled."""
+    host = hosts[node]
+    from_s, host.settled_s = host.settled_s, now_s
+    if now_s <= from_s or not host.occupied:
+        return
+    while now_s - tally.first_s > HEAT_PERIODS * tally.period_s:
+        _double_periods(tally, hosts)
+    first = int((from_s - tally.first_s) / tally.period_s)
+    last = min(int((now_s - tally.first_s) / tally.period_s * (1 - 1e-12)), HEAT_PERIODS - 1)
+    span_s = max(0.0, now_s - max(from_s, tally.measured_from_s))
+    busiest = 0.0
+    for axis in range(BUSIEST + 1):
+        share = busiest if axis == BUSIEST else load(host, axis)
+        busiest = max(busiest, share)
+        for period in range(first, last + 1):
+            host.heat[period, axis] = max(host.heat[period, axis], share)
+        tally.histogram_s[axis, int(min(share / LOAD_STEP + 0.5, LOAD_STEPS - 1))] += span_s
+        if axis < AXIS_COUNT and span_s > 0:
+            host.peak[axis] = max(host.peak[axis], share)
+            tally.excess_s += span_s * max(0.0, share - 1)
+            tally.delivered[axis] += span_s * min(host.demand[axis], host.capacity[axis])
+    if busiest > 1:
+        host.overloaded_s += span_s
+
+
+@kernel
+def _double_periods(tally: Record, hosts: Records) -> None:
+    """Nobody knows beforehand how long batch work will take, so the heat map widens as it fills."""
+    tally.period_s *= 2
+    for node in range(len(hosts)):
+        heat = hosts[node].heat
+        for period in range(HEAT_PERIODS):
+            for axis in range(BUSIEST + 1):
+                kept = 2 * period < HEAT_PERIODS
+                heat[period, axis] = max(heat[2 * period, axis], heat[2 * period + 1, axis]) if kept else 0

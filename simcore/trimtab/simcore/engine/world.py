@@ -1,0 +1,136 @@
+"""What only the simulator knows: the trace, true demand, and the queue of events.
+
+Kernels take the parts that they need. `Truth` never reaches a policy, which sees `ClusterState` alone.
+"""
+
+from typing import NamedTuple
+
+from trimtab.scoring.jit import Records, record
+from trimtab.scoring.resources import AXIS_COUNT, Bools, Floats, Ints
+from trimtab.simcore.run import BUSIEST
+from trimtab.simcore.traces.model import Demands
+
+NOBODY = -1
+HEAT_PERIODS = 256
+LOAD_STEPS = 8000
+_BY_AXIS = ("f8", AXIS_COUNT)
+
+# One for each pod of the trace, in order of submission.
+TASK = record(
+    submit_s="f8",
+    duration_s="f8",
+    deadline_s="f8",
+    start_s="f8",
+    end_s="f8",
+    node="i8",  # set in advance for a pod that is already running
+    workload="i8",
+    series="i8",
+    shape="i8",
+    next_waiting="i8",
+    batch="?",
+)
+
+# Pods that every filter treats alike. If the first cannot be placed, neither can the rest.
+SHAPE = record(
+    priority="i8",
+    limits=("f8", 2),
+    selector="i8",  # row of `Scheduler.eligible`
+    first="i8",
+    last="i8",
+)
+
+# A running pod, in the same row as in `ClusterState.pods`.
+RUNNER = record(
+    task="i8",
+    older="i8",  # the pods of a node are linked, newest first
+    newer="i8",
+    cursor="i8",  # its next row of usage
+    cursor_end="i8",
+    recorded="?",
+    batch="?",
+    change_s="f8",  # when its demand next changes
+    slowdown="f8",
+    demand=_BY_AXIS,
+)
+
+HOST = record(
+    capacity=_BY_AXIS,  # what the hardware really delivers
+    demand=_BY_AXIS,
+    newest="i8",
+    occupied="?",
+    settled_s="f8",
+    overloaded_s="f8",
+    peak=_BY_AXIS,
+    heat=("f4", (HEAT_PERIODS, BUSIEST + 1)),
+)
+
+TALLY = record(
+    first_s="f8",
+    measured_from_s="f8",
+    period_s="f8",
+    excess_s="f8",
+    delivered=_BY_AXIS,
+    histogram_s=("f8", (BUSIEST + 1, LOAD_STEPS)),
+)
+
+# kube-scheduler's own view of a node, and that of the baselines' metric collectors.
+VIEW = record(
+    allocatable=("f8", 2),  # millicores and bytes
+    requested=("f8", 2),
+    scored_requested=("f8", 2),  # with stand-ins for missing requests
+    mean=("f8", 2),  # usage over the window, in cores and bytes
+    deviation=("f8", 2),
+    changed="?",
+)
+
+CLOCK = record(
+    now_s="f8",
+    busy_s="f8",  # when a pod last came, started or went
+    arrived="i8",
+    started="i8",
+    finished="i8",
+    scrapes="i8",
+    deliveries="i8",
+    next_scrape_s="f8",
+    parked="i8",
+    changed_nodes="i8",
+    next_node="i8",  # where kube-scheduler's search for feasible nodes resumes
+    candidates="i8",  # how many it found last time
+    random="u8",
+)
+
+
+class Truth(NamedTuple):
+    tasks: Records  # TASK
+    runners: Records  # RUNNER
+    hosts: Records  # HOST
+    tally: Records  # TALLY, one row
+    ends: Records  # heap of runners
+    changes: Records  # heap of hosts, by the next change in their demand
+    usage_offsets: Ints
+    usage_times_s: Floats
+    usage_demands: Demands
+
+
+class Scheduler(NamedTuple):
+    shapes: Records  # SHAPE
+    requests: Floats  # [shape, column]
+    eligible: Bools  # [selector, node]
+    parked: Ints  # shapes whose first pod found no node
+    turns: Records  # heap of shapes
+    views: Records  # VIEW
+    changed_nodes: Ints  # where room has appeared since waiting pods were last tried
+    matches: Records  # MATCH, one for each node
+    totals: Ints  # the score of each match
+    demand: Records  # DEMAND, one row
+
+
+class Monitoring(NamedTuple):
+    """Readings on their way to the policy, in a ring."""
+
+    times_s: Floats  # [reading]
+    pod_counts: Ints  # [reading]
+    node_usage: Floats  # [reading, node, axis]
+    node_stall: Floats  # [reading, node, axis]
+    pod_usage: Floats  # [reading, pod, axis]
+    window: Floats  # [node, 2, reading] the cpu and memory that Trimaran averages

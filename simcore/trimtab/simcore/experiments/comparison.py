@@ -1,0 +1,102 @@
+"""Compare policies seed by seed, so that luck which they share cancels out."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, stdev
+from typing import NamedTuple
+
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.policy import Policy
+from trimtab.simcore.experiments.trials import Progress, Trial, Workers, run_trials
+from trimtab.simcore.metrics import METRICS
+from trimtab.simcore.run import Run
+from trimtab.simcore.traces.model import Trace
+
+CONFIDENCE = 0.95
+MAX_SEEDS = 1000
+
+
+class Estimate(NamedTuple):
+    """A mean over seeds and its confidence interval, which is infinite for a single seed."""
+
+    mean: float
+    low: float
+    high: float
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The first policy is the baseline."""
+
+    policies: Mapping[str, Policy]
+    seeds: int  # they run from 0
+    warmup_s: float
+    samples: Mapping[str, Mapping[str, Sequence[float]]]  # [policy][metric][seed]
+    notes: tuple[str, ...] = ()  # the trace's
+    runs: Mapping[str, Run] = field(default_factory=dict)  # each policy's run on seed 0, if asked for
+
+    @property
+    def baseline(self) -> str:
+        return next(iter(self.policies))
+
+    @property
+    def metrics(self) -> list[str]:
+        """Those that every run could show, in the order of `METRICS`."""
+        return [name for name in METRICS if all(name in figures for figures in self.samples.values())]
+
+    def estimate(self, policy: str, metric: str) -> Estimate:
+        return estimate_of(self.samples[policy][metric])
+
+    def difference(self, policy: str, metric: str, confidence: float = CONFIDENCE) -> Estimate:
+        """The policy's figure less the baseline's on the same seed."""
+        pairs = zip(self.samples[policy][metric], self.samples[self.baseline][metric], strict=True)
+        return estimate_of([own - base for own, base in pairs], confidence)
+
+
+def compare(
+    trace: Trace,
+    policies: Mapping[str, Policy],
+    seeds: int = 5,
+    warmup_s: float = 0.0,
+    *,
+    keep_runs: bool = False,
+    workers: Workers = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Run every policy on the same seeds. A report needs `keep_runs`."""
+    if not policies or not 1 <= seeds <= MAX_SEEDS:
+        raise InputError(f"a comparison needs a policy, and from 1 to {MAX_SEEDS:,} seeds")
+    trials = [
+        Trial(policy, seed, warmup_s, keep_run=keep_runs and seed == 0)
+        for policy in policies.values()
+        for seed in range(seeds)
+    ]
+    outcomes = run_trials(trace, trials, workers, progress)
+    samples, runs = {}, {}
+    for index, name in enumerate(policies):
+        own = outcomes[index * seeds : (index + 1) * seeds]
+        shown = [metric for metric in METRICS if all(metric in outcome.figures for outcome in own)]
+        samples[name] = {metric: [outcome.figures[metric] for outcome in own] for metric in shown}
+        if own[0].run:
+            runs[name] = own[0].run
+    return Comparison(dict(policies), seeds, warmup_s, samples, trace.notes, runs)
+
+
+def estimate_of(values: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:
+    """Student's t interval.
+
+    >>> [round(value, 2) for value in estimate_of([1, 2, 3])]
+    [2.0, -0.48, 4.48]
+    """
+    from scipy.special import stdtrit
+
+    mean, count = fmean(values), len(values)
+    if count == 1:
+        return Estimate(mean, -math.inf, math.inf)
+    margin = float(stdtrit(count - 1, (1 + confidence) / 2)) * stdev(values) / math.sqrt(count)
+    return Estimate(mean, mean - margin, mean + margin)

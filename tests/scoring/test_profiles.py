@@ -50,12 +50,12 @@ def test_a_short_pod_is_learned_from_a_reading_that_arrives_after_its_end(live):
     assert live.profile("blip").level[0] == 3
 
 
-def test_s10_a_week_of_high_usage_fades_within_a_day(live):
+def test_s10_a_week_of_high_usage_is_gone_after_a_week(live):
     live.add_nodes("a")
     pod = live.run(make_pod("api"), "a")
-    for memory in [4 * GIB] * 168 + [GIB] * 24:
+    for memory in [4 * GIB] * 168 + [GIB] * 169:
         live.scrape({"a": usage(1, memory)}, [(pod, usage(1, memory))], after_s=3600)
-    assert np.mean(live.expected(make_pod("api"))[1, :24]) < 1.5 * GIB
+    assert np.max(live.expected(make_pod("api"))[1]) == pytest.approx(GIB)
 
 
 def test_usage_on_a_saturated_node_is_only_a_floor(live):

@@ -32,8 +32,10 @@ class Placement(Document):
     """`stock` leaves the choice to kube-scheduler. The other schedulers exist only in the simulator."""
     load_limit: Number = Field(default=1.0, ge=0.1, le=2)
     """The share of a node's capacity, on any axis, that expected load should stay under."""
-    cosine_weight: Number = Field(default=0.5, ge=0, le=100)
+    cosine_weight: Number = Field(default=2, ge=0, le=100)
     """How much the match with a node's unused vector counts beside the risk of overload."""
+    crowding_weight: Number = Field(default=0.05, ge=0, le=10)
+    """The cost of using up a node's unrequested room, which busier pods may need, beside that risk."""
     sample_pods: Count = Field(default=5, ge=1, le=1000)
     """Pods to measure before a profile fully replaces requests. Ten minutes of one pod count as another."""
 

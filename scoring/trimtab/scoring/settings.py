@@ -8,6 +8,7 @@ def settings_of(policy: Policy) -> Record:
     return record_of(
         load_limit=policy.placement.load_limit,
         cosine_weight=policy.placement.cosine_weight,
+        crowding_weight=policy.placement.crowding_weight,
         sample_pods=policy.placement.sample_pods,
         interval_s=policy.usage.interval_seconds,
         max_age_s=policy.usage.max_age_seconds,

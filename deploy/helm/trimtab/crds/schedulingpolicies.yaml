@@ -68,6 +68,12 @@ spec:
                     description: How much the match with a node's unused vector counts beside the risk of overload.
                     minimum: 0
                     maximum: 100
+                  crowdingWeight:
+                    type: number
+                    description: The cost of using up a node's unrequested room, which busier pods may need, beside
+                      that risk.
+                    minimum: 0
+                    maximum: 10
                   samplePods:
                     type: integer
                     description: Pods to measure before a profile fully replaces requests. Ten minutes of one pod

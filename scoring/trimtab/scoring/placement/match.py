@@ -12,27 +12,40 @@ DEMAND = record(
     vector=VECTOR,
     weight=("f4", WEEK_HOURS),  # the part of its life that falls in each hour
     hours="i8",
+    requests=("f8", 2),
 )
 
 MATCH = record(
     node="i8",  # row in the state, or -1 for a node that is not known yet
     peak=("f8", AXIS_COUNT),  # highest expected load with the pod, as a share of capacity
     risk="f8",  # expected load above the limit that the pod adds
+    crowding="f8",  # the same for requests, which can shut later pods out of a cool node
     cosine="f8",
     merit="f8",
     rank="i8",
 )
 
-BASE_SPREAD = 0.05  # no forecast of a node's load is closer than this share of its capacity
-UNMEASURED_SPREAD = 0.25
+BASE_SPREAD = 0.1  # no forecast of a node's load is closer than this share of its capacity
+UNMEASURED_SPREAD = 0.3
 # How much of today's surprise, the gap between a node's reading and its forecast, is left after each hour.
-_PERSISTENCE = (0.7 ** np.arange(WEEK_HOURS)).astype(np.float32)
+_PERSISTENCE = (0.9 ** np.arange(WEEK_HOURS)).astype(np.float32)
 
 
 @vector_kernel
 def _excess(over: np.float32, variance: np.float32) -> np.float32:
     """Expected load above the limit, when the mean is `over` it. The tails are heavy, as real ones are."""
     return np.float32(0.5) * variance / (np.sqrt(over * over + variance) - over)  # type: ignore[no-any-return]
+
+
+@vector_kernel
+def _crowding(demand: Record, node: Record) -> float:
+    variance, added = np.float32(BASE_SPREAD**2), 0.0
+    for axis in range(MEMORY + 1):
+        if node.allocatable[axis] > 0:
+            before = np.float32(node.requested[axis] / node.allocatable[axis] - 1)
+            after = np.float32(min(before + demand.requests[axis] / node.allocatable[axis], 1.0))
+            added += float(_excess(after, variance) - _excess(before, variance))
+    return max(0.0, added)
 
 
 @kernel
@@ -78,4 +91,5 @@ def measure(
             peak = max(peak, np.int32(min(load + need, np.float32(1e4)) * np.float32(1e5)))
         match.peak[axis] = peak / 1e5
     match.risk = max(zero, risk)
+    match.crowding = _crowding(demand, node)
     match.cosine = dot / np.sqrt(need_squared * unused_squared) if dot > 0 else 0.0

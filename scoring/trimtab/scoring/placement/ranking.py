@@ -10,13 +10,17 @@ from trimtab.scoring.placement.match import measure
 from trimtab.scoring.resources import AXIS_COUNT, CPU, HOUR_S, MEMORY
 from trimtab.scoring.state import ClusterState
 
-# kube-scheduler multiplies a rank by 10 and by this weight, so the widest gap, from 1 to 10, is 180 points.
-# That beats the stock resource scorers, and loses to a preferred affinity, which is worth 200.
+# kube-scheduler multiplies a rank by 10 and by this weight. The best node leads by at least 80 points, which
+# beats the stock resource scorers, and leads one with headroom by at most 120, which loses to a preferred
+# affinity or a spreading constraint, each worth 200.
 EXTENDER_WEIGHT = 2
-NO_OPINION, WORST, NO_HEADROOM, RUNNER_UP, BEST = 0, 1, 2, 6, 10
+NO_OPINION, BEST = 0, 10
+WITH_HEADROOM, WITHOUT_HEADROOM = (4, 6), (1, 2)
 
-RANKS_PER_MERIT = 4.0
+RANKS_PER_MERIT = 2.0
 NEGLIGIBLE_RISK = 1e-6
+# Bursts keep no calendar, so for a service this much of the weight is spread over the whole week.
+ANY_DAY_WEIGHT = 0.5
 
 
 @kernel
@@ -33,7 +37,8 @@ def rank_nodes(
             continue
         node = state.nodes[match.node]
         measure(match, demand, node, state.node_vectors[match.node], settings, now_s)
-        match.merit = settings.cosine_weight * match.cosine - np.log(match.risk + NEGLIGIBLE_RISK)
+        cost = match.risk + settings.crowding_weight * match.crowding + NEGLIGIBLE_RISK
+        match.merit = settings.cosine_weight * match.cosine - np.log(cost)
         measured |= is_fresh(node, settings, CPU, now_s) or is_fresh(node, settings, MEMORY, now_s)
         if best < 0 or match.merit > matches[best].merit:
             best = place
@@ -55,9 +60,9 @@ def has_headroom(match: Record, settings: Record) -> bool:
 @kernel
 def _rank_below(match: Record, best: Record, settings: Record) -> int:
     if match.node < 0:
-        return NO_HEADROOM
-    top = RUNNER_UP if has_headroom(match, settings) else NO_HEADROOM
-    return int(max(WORST, min(top, np.ceil(RUNNER_UP - RANKS_PER_MERIT * (best.merit - match.merit)))))
+        return WITH_HEADROOM[0]
+    lowest, highest = WITH_HEADROOM if has_headroom(match, settings) else WITHOUT_HEADROOM
+    return int(max(lowest, np.ceil(highest - RANKS_PER_MERIT * (best.merit - match.merit))))
 
 
 @kernel
@@ -66,13 +71,15 @@ def describe_demand(state: ClusterState, settings: Record, row: int, demand: Rec
     pod = state.pods[row]
     workload = state.workloads[pod.workload]
     demand.hours = pod.hours
+    demand.requests[CPU], demand.requests[MEMORY] = pod.requests[CPU], pod.requests[MEMORY]
     task_vectors.clear(demand.vector, pod.hours)
     task_vectors.add_demand(demand.vector, pod, workload, state.task_vectors[pod.workload], 1.0)
 
     life_s = task_vectors.expected_life_s(pod, workload)
     first_hour_s = max(1.0, (state.totals[0].hour + 1) * HOUR_S - now_s)
     alive, survival, hourly_survival = 1.0, np.exp(-first_hour_s / life_s), np.exp(-HOUR_S / life_s)
+    even = 0.0 if pod.batch else ANY_DAY_WEIGHT
     for hour in range(pod.hours):
-        demand.weight[hour] = alive * (1 - survival)
+        demand.weight[hour] = (1 - even) * alive * (1 - survival) + even / pod.hours
         alive *= survival
         survival = hourly_survival

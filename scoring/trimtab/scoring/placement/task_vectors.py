@@ -20,7 +20,7 @@ PRIOR_BYTES_PER_CORE_S = 1e6  # disk and network traffic of a workload that was 
 LARGEST_PRIOR_CORES, LARGEST_PRIOR_BYTES = 512.0, 2.0**42
 SERVICE_LIFE_S = 24.0 * HOUR_S
 BATCH_LIFE_S = 1.0 * HOUR_S
-HORIZON_LIVES = 3.0  # one pod in twenty outlives this many expected lives
+HORIZON_LIVES = 3.0  # one batch pod in twenty outlives this many expected lives
 MATERIAL_CHANGE = 0.1  # of the level
 NOTICEABLE = 0.002  # of a node
 
@@ -56,7 +56,7 @@ def expected_life_s(pod: Record, workload: Record) -> float:
 
 @kernel
 def horizon_hours(pod: Record, workload: Record, into_hour_s: float) -> int:
-    span_s = min(HORIZON_LIVES * expected_life_s(pod, workload), pod.deadline_s)
+    span_s = min(HORIZON_LIVES * expected_life_s(pod, workload) if pod.batch else np.inf, pod.deadline_s)
     return int(min(max(np.ceil((into_hour_s + span_s) / HOUR_S), 1), WEEK_HOURS))
 
 
@@ -108,8 +108,11 @@ def project(workload: Record, vector: Record, settings: Record, hour: int) -> No
     for axis in range(AXIS_COUNT):
         workload.trust[axis] = _trust(workload, settings, axis)
         workload.vector_level[axis] = workload.level[axis]
-        if workload.learned_s != 0 and _hours_sampled(workload, axis) >= DAY_HOURS:
-            _project_rhythm(workload, vector, axis, hour)
+        sampled = _hours_sampled(workload, axis) if workload.learned_s != 0 else 0
+        if sampled >= DAY_HOURS:
+            _replay_week(workload, vector, axis, hour)
+            if sampled < WEEK_HOURS:
+                _fill_gaps(workload, vector, axis)
         else:
             for ahead in range(WEEK_HOURS):
                 vector.mean[axis, ahead] = workload.level[axis]
@@ -127,26 +130,29 @@ def _hours_sampled(workload: Record, axis: int) -> int:
 
 
 @vector_kernel
-def _project_rhythm(workload: Record, vector: Record, axis: int, hour: int) -> None:
-    """Each hour resembles the same hour on past days, most of all a week ago, moved by yesterday's trend."""
-    trend = 0.0
-    for ahead in range(DAY_HOURS):
-        days = total = squares = last = 0.0
-        for day in range(ahead, WEEK_HOURS, DAY_HOURS):
-            slot = (hour + day) % WEEK_HOURS
-            last = workload.past_mean[axis, slot]
-            if last >= 0:
-                days += 1
-                total += last
-                squares += last * last + workload.past_variance[axis, slot]
-        usual = total / days if days else workload.level[axis]
-        variance = max(0.0, squares / days - usual * usual) if days else workload.level_variance[axis]
-        if last >= 0:
-            trend += last - usual
-        for day in range(ahead, WEEK_HOURS, DAY_HOURS):
-            week_ago = workload.past_mean[axis, (hour + day) % WEEK_HOURS]
-            vector.mean[axis, day] = (usual + week_ago) / 2 if week_ago >= 0 else usual
-            vector.variance[axis, day] = variance
-    shift = np.float32(trend / DAY_HOURS)
-    for ahead in range(WEEK_HOURS):
-        vector.mean[axis, ahead] = max(np.float32(0), vector.mean[axis, ahead] + shift)
+def _replay_week(workload: Record, vector: Record, axis: int, hour: int) -> None:
+    """Expect each hour to be as it was a week ago.
+
+    Nothing is smoothed, so a node's sum is what its pods really did together, joint bursts included.
+    """
+    first = np.uint64(hour % WEEK_HOURS)
+    rest = np.uint64(WEEK_HOURS) - first
+    for ahead in range(rest):
+        vector.mean[axis, ahead] = workload.past_mean[axis, first + ahead]
+        vector.variance[axis, ahead] = workload.past_variance[axis, first + ahead]
+    for slot in range(first):
+        vector.mean[axis, rest + slot] = workload.past_mean[axis, slot]
+        vector.variance[axis, rest + slot] = workload.past_variance[axis, slot]
+
+
+@kernel
+def _fill_gaps(workload: Record, vector: Record, axis: int) -> None:
+    """An hour with no sample is like the same hour on the latest day that has one, or else like the level."""
+    for hour_of_day in range(DAY_HOURS):
+        mean, variance = workload.level[axis], workload.level_variance[axis]
+        for ahead in range(hour_of_day, WEEK_HOURS, DAY_HOURS):
+            if vector.mean[axis, ahead] >= 0:
+                mean, variance = vector.mean[axis, ahead], vector.variance[axis, ahead]
+        for ahead in range(hour_of_day, WEEK_HOURS, DAY_HOURS):
+            if vector.mean[axis, ahead] < 0:
+                vector.mean[axis, ahead], vector.variance[axis, ahead] = mean, variance

@@ -7,8 +7,12 @@ from typing import Annotated
 import typer
 
 from trimtab.cli import operator
+from trimtab.cli.compare import compare
 from trimtab.cli.demo import demo
 from trimtab.cli.sandbox import sandbox
+from trimtab.cli.simulate import simulate
+from trimtab.cli.tune import tune
+from trimtab.cli.validate import validate
 from trimtab.scoring.errors import TrimtabError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -16,6 +20,10 @@ app.command()(operator.operator)
 app.command()(operator.reset)
 app.command()(demo)
 app.command()(sandbox)
+app.command()(simulate)
+app.command()(compare)
+app.command()(validate)
+app.command()(tune)
 
 
 def _print_version(asked: bool) -> None:

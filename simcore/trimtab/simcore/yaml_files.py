@@ -1,4 +1,4 @@
-"""Read a small YAML or JSON document that a person wrote."""
+"""Read YAML that a person may have written, within limits and without its surprises."""
 
 import re
 from pathlib import Path
@@ -14,19 +14,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 20_000
 
 
-class _Loader(yaml.SafeLoader):
-    depth = values = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        self.depth += 1
-        self.values += 1
-        if self.depth > MAX_DEPTH or self.values > MAX_VALUES:
-            cause = f"it nests deeper than {MAX_DEPTH} levels or holds more than {MAX_VALUES} values"
-            raise yaml.MarkedYAMLError(problem=cause, problem_mark=self.get_mark())
-        node = super().compose_node(parent, index)
-        self.depth -= 1
-        return node
-
+class _Loader(yaml.CSafeLoader):
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         seen = set()
         for key, _ in node.value:
@@ -50,13 +38,37 @@ def read_yaml(path: Path) -> Any:
     text = as_utf8(read_bytes(path, MAX_BYTES), path).decode()
     if text.lstrip().startswith("{"):
         text = text.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not
-    try:
-        documents = [found for found in yaml.load_all(text, _Loader) if found is not None]
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: {error.problem}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{path}: {error}") from None
+    documents = parse_yaml(text, path, MAX_VALUES, MAX_DEPTH)
     if len(documents) > 1:
         raise InputError(f"{path}: holds {len(documents)} documents; keep only one")
     return documents[0] if documents else None
+
+
+def parse_yaml(text: str, path: Path, max_values: int, max_depth: int) -> list[Any]:
+    """Every document that is not empty."""
+    try:
+        _check_size(text, max_values, max_depth)
+        return [found for found in yaml.load_all(text, _Loader) if found is not None]
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, LookupError, TypeError) as error:  # the last ones from a wrong !!tag
+        raise InputError(f"{path}: {error}") from None
+
+
+def _check_size(text: str, max_values: int, max_depth: int) -> None:
+    """Count before anything is built. An alias counts as all that it stands for."""
+    values = 0
+    unclosed: list[tuple[str | None, int]] = []
+    sizes: dict[str | None, int] = {}
+    for event in yaml.parse(text, _Loader):
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, values))
+            sizes[event.anchor] = max_values  # so that it cannot contain itself
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before = unclosed.pop()
+            sizes[anchor] = values - values_before
+        if len(unclosed) > max_depth or values > max_values:
+            cause = f"it nests deeper than {max_depth} levels or holds more than {max_values:,} values"
+            raise yaml.MarkedYAMLError(problem=cause, problem_mark=event.start_mark)

@@ -1,0 +1,105 @@
+"""What the simulator's commands share: their options, and all that they say on standard error."""
+
+import importlib
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trimtab.scoring.errors import InputError, TrimtabError
+
+if TYPE_CHECKING:
+    from trimtab.simcore.traces.model import Trace
+
+DEFAULT_TRACE = "generated:services"
+_LOG_EVERY_S = 10
+
+TraceSpec = Annotated[
+    str,
+    typer.Argument(
+        metavar="TRACE",
+        help="A trace folder, a kubectl dump, Alibaba's files, or generated:services|batch|week.",
+    ),
+]
+NodeCount = Annotated[int | None, typer.Option(min=1, metavar="N", help="Keep only this many of the nodes.")]
+Warmup = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Simulate this long before measuring.")]
+Seeds = Annotated[int, typer.Option(min=1, metavar="N", help="Runs of each policy.")]
+Report = Annotated[Path | None, typer.Option(metavar="F.html", help="Write a self-contained report.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+Processes = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Runs at once. By default, one a core.")
+]
+Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on an existing Dask cluster.")]
+
+
+def pairs_of(option: str, texts: Sequence[str] | None) -> dict[str, str]:
+    pairs = {}
+    for text in texts or ():
+        key, _, value = (part.strip() for part in text.partition("="))
+        if not key or not value or key in pairs:
+            raise InputError(f"{option} {text[:64]}: write KEY=VALUE, and each key once")
+        pairs[key] = value
+    return pairs
+
+
+def check_outputs(*paths: Path | None, report: Path | None = None) -> None:
+    """Fail now rather than after a long run."""
+    targets = set()
+    for path in filter(None, (*paths, report)):
+        target = Path(os.path.realpath(path))
+        is_stream = os.path.exists(path) and not os.path.isfile(path)
+        causes = {
+            "it is a folder": os.path.isdir(path),
+            "it is named for two outputs": target in targets,
+            "its name is too long": len(os.fsencode(target.name)) > 255,
+            "its folder does not exist": not is_stream and not os.path.isdir(target.parent),
+            "its folder is read-only": not is_stream and not os.access(target.parent, os.W_OK | os.X_OK),
+            "it is read-only": os.path.exists(path) and not os.access(path, os.W_OK),
+        }
+        if cause := next((text for text, applies in causes.items() if applies), None):
+            raise InputError(f"cannot write {path}: {cause}")
+        targets.add(target)
+    if report:
+        try:
+            importlib.import_module("trimtab.simcore.report")
+        except ModuleNotFoundError:
+            raise TrimtabError("a report needs the report extra: pip install 'trimtab[report]'") from None
+
+
+def opened(spec: str, nodes: int | None) -> "Trace":
+    from trimtab.simcore.traces.opening import open_trace
+
+    trace = open_trace(spec, nodes)
+    for note in trace.notes:
+        typer.echo(f"Note: {note}", err=True)
+    return trace
+
+
+@contextmanager
+def simulating() -> Iterator[Callable[[float], None]]:
+    """Show the share that is done: as a bar on a terminal, and as an occasional line in a log."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from trimtab.simcore.simulation import is_compiled
+
+    if not is_compiled():
+        typer.echo("Compiling the simulator, first run only. This can take a minute.", err=True)
+    console, logged_s = Console(stderr=True), time.monotonic()
+
+    def log(share: float) -> None:
+        nonlocal logged_s
+        if time.monotonic() - logged_s >= _LOG_EVERY_S:
+            logged_s = time.monotonic()
+            typer.echo(f"Simulating: {share:.0%}", err=True)
+
+    if not console.is_terminal:
+        yield log
+        return
+    with Progress(console=console, transient=True) as bar:
+        task = bar.add_task("Simulating", total=1)
+        yield lambda share: bar.update(task, completed=share)

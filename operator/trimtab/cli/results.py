@@ -1,0 +1,121 @@
+"""Print the simulator's results, as tables for people or as JSON for programs."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from trimtab.simcore.experiments.comparison import CONFIDENCE, Comparison
+from trimtab.simcore.experiments.verdict import Verdict
+from trimtab.simcore.metrics import METRICS
+
+_WIDTH_OFF_TERMINAL = 200
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    """An infinite bound becomes null."""
+    typer.echo(msgspec.json.format(msgspec.json.encode(document)).decode())
+
+
+def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table, console = Table(box=box.SIMPLE_HEAD), Console()
+    for index, title in enumerate(titles):
+        table.add_column(Text(title), justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    (console if console.is_terminal else Console(width=_WIDTH_OFF_TERMINAL)).print(table)
+
+
+def print_comparison(comparison: Comparison) -> None:
+    baseline, *others = comparison.policies
+    for name in others:
+        rows = [
+            (
+                METRICS[metric].label,
+                *(shown(metric, comparison.estimate(policy, metric).mean) for policy in (baseline, name)),
+                _difference(metric, *comparison.difference(name, metric)),
+                _direction(comparison, name, metric),
+            )
+            for metric in comparison.metrics
+        ]
+        print_table(("Metric", baseline, name, "Difference", ""), rows)
+    if comparison.seeds == 1:
+        typer.echo("One seed cannot tell a difference from noise.")
+    else:
+        typer.echo(
+            f"Means of {comparison.seeds} seeds, and paired differences with {CONFIDENCE:.0%} intervals."
+        )
+
+
+def print_verdict(verdict: Verdict) -> None:
+    typer.echo(f"{'PASS' if verdict.passed else 'FAIL'}: {verdict.summary}")
+    rows = [
+        (
+            check.metric,
+            *(shown(check.metric, value) for value in (check.current, check.candidate)),
+            _difference(check.metric, *check.difference),
+            shown(check.metric, check.allowed),
+            check.status,
+        )
+        for check in verdict.checks
+    ]
+    print_table(("Metric", *verdict.comparison.policies, "Difference", "Limit", "Status"), rows)
+    for caveat in verdict.caveats:
+        typer.echo(f"Caution: {caveat}")
+    typer.echo("\n  - ".join(("The simulator does not model:", *verdict.not_modelled)))
+
+
+def comparison_json(comparison: Comparison) -> dict[str, Any]:
+    metrics = comparison.metrics
+    return {
+        "baseline": comparison.baseline,
+        "seeds": comparison.seeds,
+        "warmup_s": comparison.warmup_s,
+        "metrics": {
+            name: {m: comparison.estimate(name, m).mean for m in metrics} for name in comparison.policies
+        },
+        "differences": {
+            name: {metric: comparison.difference(name, metric)._asdict() for metric in metrics}
+            for name in list(comparison.policies)[1:]
+        },
+        "samples": comparison.samples,
+        "notes": comparison.notes,
+    }
+
+
+def verdict_json(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "passed": verdict.passed,
+        "summary": verdict.summary,
+        "regressed": verdict.regressed,
+        "checks": [vars(check) | {"difference": check.difference._asdict()} for check in verdict.checks],
+        "caveats": verdict.caveats,
+        "not_modelled": verdict.not_modelled,
+        "comparison": comparison_json(verdict.comparison),
+    }
+
+
+def shown(metric: str, value: float) -> str:
+    unit = METRICS[metric].unit
+    if unit == "share":
+        return f"{value:.2%}"
+    digits = 0 if abs(value) >= 100 or value % 1 == 0 else 1
+    return f"{value:,.{digits}f}{' s' if unit == 'seconds' else ''}"
+
+
+def _difference(metric: str, mean: float, _low: float, high: float) -> str:
+    margin = f" ± {shown(metric, high - mean)}" if math.isfinite(high) else ""
+    return f"{'+' if mean > 0 else ''}{shown(metric, mean)}{margin}"
+
+
+def _direction(comparison: Comparison, name: str, metric: str) -> str:
+    difference, better = comparison.difference(name, metric), METRICS[metric].better
+    if better == "neither" or not difference.excludes_zero:
+        return ""
+    return "better" if (difference.mean < 0) == (better == "lower") else "worse"

@@ -1,0 +1,53 @@
+"""`trimtab simulate`: one trace under one policy."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trimtab.cli import offline
+
+
+def simulate(
+    trace: offline.TraceSpec = offline.DEFAULT_TRACE,
+    policy: Annotated[
+        str, typer.Option(metavar="NAME|FILE", help="A built-in policy or a file.")
+    ] = "default",
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Breaks the scheduler's ties.")] = 0,
+    warmup: offline.Warmup = 0,
+    nodes: offline.NodeCount = None,
+    jobs_out: Annotated[
+        Path | None, typer.Option(metavar="F.csv", help="Write where and when each pod ran.")
+    ] = None,
+    report: offline.Report = None,
+    as_json: offline.AsJson = False,
+) -> None:
+    """Replay a trace under one policy, and measure overload and waits."""
+    from trimtab.cli import results
+    from trimtab.simcore import api
+    from trimtab.simcore.atomic import replacing
+    from trimtab.simcore.schedule_files import write_schedule
+
+    offline.check_outputs(jobs_out, report=report)
+    loaded, opened = api.load_policy(policy), offline.opened(trace, nodes)
+    with offline.simulating() as progress:
+        run = api.simulate(opened, loaded, seed, warmup, progress)
+    figures = api.measure(run)
+
+    with ExitStack() as outputs:  # the schedule takes its place only once the report has
+        if jobs_out:
+            write_schedule(outputs.enter_context(replacing(jobs_out)), run)
+        if report:
+            from trimtab.simcore.report import write_run_report
+
+            write_run_report(report, run, policy)
+
+    size = {"nodes": len(opened.nodes), "pods": int(run.simulated.sum())}
+    if as_json:
+        given = {"trace": trace, "policy": policy, "seed": seed, "warmup_s": warmup}
+        results.print_json({**given, **size, "metrics": figures, "notes": opened.notes})
+        return
+    typer.echo(f"{trace}: {size['pods']:,} pods on {size['nodes']:,} nodes, seed {seed}")
+    rows = [(api.METRICS[name].label, results.shown(name, value)) for name, value in figures.items()]
+    results.print_table(("Metric", policy), rows)

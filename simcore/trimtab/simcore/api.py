@@ -1,0 +1,31 @@
+"""Trimtab's public Python API. Every other module is private, and may change in any release."""
+
+from trimtab.scoring.errors import InputError, TrimtabError
+from trimtab.scoring.policy import Policy
+from trimtab.simcore.experiments.comparison import Comparison, Estimate, compare
+from trimtab.simcore.experiments.verdict import Check, Verdict, validate
+from trimtab.simcore.metrics import METRICS, measure
+from trimtab.simcore.policies import load_policy
+from trimtab.simcore.run import Run
+from trimtab.simcore.simulation import simulate
+from trimtab.simcore.traces.model import Trace
+from trimtab.simcore.traces.opening import open_trace
+
+__all__ = [
+    "METRICS",
+    "Check",
+    "Comparison",
+    "Estimate",
+    "InputError",
+    "Policy",
+    "Run",
+    "Trace",
+    "TrimtabError",
+    "Verdict",
+    "compare",
+    "load_policy",
+    "measure",
+    "open_trace",
+    "simulate",
+    "validate",
+]

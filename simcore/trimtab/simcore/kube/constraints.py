@@ -1,0 +1,50 @@
+"""Whether a pod may run on a node, by its selector, required node affinity and tolerations."""
+
+from collections.abc import Mapping
+
+from trimtab.simcore.kube.objects import Node, NodeSelectorTerm, PodSpec, Requirement, Taint, Toleration
+
+_CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
+def admits(node: Node, spec: PodSpec) -> bool:
+    required = spec.affinity.node_affinity.required
+    taints = (*node.spec.taints, *([_CORDON] if node.spec.unschedulable else []))
+    return (
+        spec.node_selector.items() <= node.metadata.labels.items()
+        and (required is None or any(_meets_term(node, term) for term in required.node_selector_terms))
+        and all(
+            any(_tolerates(toleration, taint) for toleration in spec.tolerations)
+            for taint in taints
+            if taint.effect != "PreferNoSchedule"
+        )
+    )
+
+
+def _meets_term(node: Node, term: NodeSelectorTerm) -> bool:
+    """A term without requirements matches nothing."""
+    met = [_meets(node.metadata.labels, requirement) for requirement in term.match_expressions]
+    met += [_meets({"metadata.name": node.metadata.name}, requirement) for requirement in term.match_fields]
+    return bool(met) and all(met)
+
+
+def _meets(labels: Mapping[str, str], requirement: Requirement) -> bool:
+    value, operator = labels.get(requirement.key), requirement.operator
+    if operator in ("In", "NotIn"):
+        return (value in requirement.values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    try:
+        [bound] = requirement.values
+        above = int(value or "") - int(bound)
+    except ValueError:
+        return False
+    return (operator == "Gt" and above > 0) or (operator == "Lt" and above < 0)
+
+
+def _tolerates(toleration: Toleration, taint: Taint) -> bool:
+    return (
+        toleration.effect in ("", taint.effect)
+        and toleration.key in ("", taint.key)
+        and (toleration.operator == "Exists" or toleration.value == taint.value)
+    )

@@ -1,0 +1,136 @@
+"""Find the Pods and Nodes in a dump's files, and refuse any whose numbers or times cannot be read."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.resources import parse_quantity
+from trimtab.simcore.kube.objects import Node, Pod, parse_time_s
+from trimtab.simcore.traces.files import as_utf8, read_bytes
+from trimtab.simcore.traces.sniffing import Source
+from trimtab.simcore.yaml_files import parse_yaml
+
+MAX_YAML_BYTES = 2**26
+_MAX_YAML_VALUES = 5_000_000
+_MAX_YAML_DEPTH = 100
+_SUFFIXES = (".json", ".yaml", ".yml")
+_MARK = re.compile(r"""(^|[{,])[\s-]*["']?(apiVersion|kind|items)["']?\s*:""", re.MULTILINE)
+
+
+class _Envelope(msgspec.Struct):
+    kind: str | None = None
+    items: list[msgspec.Raw] | None = None
+
+
+@dataclass
+class Dump:
+    nodes: dict[str, Node] = field(default_factory=dict)
+    pods: dict[str, Pod] = field(default_factory=dict)  # by namespace/name
+    ignored_files: list[str] = field(default_factory=list)
+
+
+def recognises(source: Source) -> bool:
+    return any(_MARK.search(source.head(path)) for path in _files(source))
+
+
+def decode(source: Source) -> Dump:
+    dump = Dump()
+    for path in _files(source):
+        found = list(_objects(path))
+        if not found:
+            dump.ignored_files.append(path.name)
+        for item in found:
+            name = item.metadata.name
+            known: dict[str, Any] = dump.nodes
+            if isinstance(item, Pod):
+                known, name = dump.pods, f"{item.metadata.namespace or 'default'}/{name}"
+            place = f"{path}: {type(item).__name__} {name[:320]}"
+            _check(item, place)
+            if known.setdefault(name, item) != item:
+                raise InputError(f"{place}: appears twice, with different content")
+    for kind, objects in (("nodes", dump.nodes), ("pods", dump.pods)):
+        if not objects:
+            raise InputError(
+                f"{source.path}: holds no {kind}; save both with kubectl get pods,nodes -A -o json"
+            )
+    return dump
+
+
+def _files(source: Source) -> list[Path]:
+    """`kubectl cluster-info dump` gives each namespace a folder."""
+    nested = source.files(*_SUFFIXES, pattern="*/pods.*")
+    return list(dict.fromkeys([*source.files(*_SUFFIXES), *nested]))
+
+
+def _objects(path: Path) -> Iterator[Pod | Node]:
+    content, where = as_utf8(read_bytes(path), path), ""
+    try:
+        for document in _as_json(content, path):
+            where = ""
+            outer = msgspec.json.decode(document, type=_Envelope)
+            implied = (outer.kind or "").removesuffix("List")  # the API server leaves out the items' kind
+            for index, raw in enumerate([msgspec.Raw(document)] if outer.items is None else outer.items):
+                where = "" if outer.items is None else f"items[{index}]: "
+                kind = msgspec.json.decode(raw, type=_Envelope).kind or implied
+                if kind in ("Pod", "Node"):
+                    item: Pod | Node = msgspec.json.decode(
+                        raw, type=Pod if kind == "Pod" else Node, strict=False
+                    )
+                    if not item.metadata.name:
+                        raise InputError(f"{path}: {where}metadata.name: is missing")
+                    yield item
+                elif where and not kind and outer.kind:
+                    raise InputError(f"{path}: {where}kind: is missing")
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {where}{error}") from None
+    except msgspec.DecodeError as error:
+        byte = re.search(r"\(byte (\d+)\)", str(error))
+        line = content.count(b"\n", 0, int(byte[1]) if byte else len(content)) + 1
+        raise InputError(f"{path}, line {line}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path}: is nested too deeply") from None
+
+
+def _as_json(content: bytes, path: Path) -> list[bytes]:
+    if re.match(rb"\s*\{", content):
+        return [content]
+    if re.match(rb"\s*\[", content):
+        return [b'{"items":' + content + b"}"]
+    if len(content) > MAX_YAML_BYTES:
+        raise InputError(
+            f"{path}: is beyond the limit of {MAX_YAML_BYTES >> 20} MiB for YAML; save it as JSON"
+        )
+    documents = parse_yaml(content.decode(), path, _MAX_YAML_VALUES, _MAX_YAML_DEPTH)
+    try:
+        return [msgspec.json.encode({"items": d} if isinstance(d, list) else d) for d in documents]
+    except TypeError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _check(item: Pod | Node, place: str) -> None:
+    """The live operator skips an odd value to keep going. Here that would be a silent misreading."""
+    if isinstance(item, Node):
+        lists = {"status.allocatable": item.status.allocatable, "status.capacity": item.status.capacity}
+    else:
+        spec = item.spec
+        if not spec.containers:
+            raise InputError(f"{place}: spec.containers: is missing")
+        lists = {"spec.overhead": spec.overhead}
+        holders = [(f"container {c.name}", c.resources) for c in (*spec.containers, *spec.init_containers)]
+        for name, resources in [*holders, ("spec.resources", spec.resources)]:
+            lists |= {f"{name}: requests": resources.requests, f"{name}: limits": resources.limits}
+        created = item.metadata.creation_timestamp
+        if created and parse_time_s(created) is None:
+            raise InputError(f"{place}: metadata.creationTimestamp: {created[:64]!r} is not a date")
+    for key, amounts in lists.items():
+        for resource, text in amounts.items():
+            try:
+                if parse_quantity(str(text)) < 0:
+                    raise InputError("is negative")
+            except InputError as error:
+                raise InputError(f"{place}: {key}.{resource}: {error}") from None

@@ -1,0 +1,145 @@
+"""Turn one moment of a cluster into a trace: its pods arrive again, in the order of their creation."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import numpy as np
+
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.policy import Capacity
+from trimtab.scoring.resources import HOUR_S, Floats
+from trimtab.simcore.kube.capacity import capacity_of
+from trimtab.simcore.kube.constraints import admits
+from trimtab.simcore.kube.identity import controller_of, workload_of
+from trimtab.simcore.kube.objects import Node, Pod, parse_time_s
+from trimtab.simcore.kube.requests import Amounts, effective_limits, effective_requests, quantities
+from trimtab.simcore.traces.dump.decoding import decode
+from trimtab.simcore.traces.eligibility import Eligibility
+from trimtab.simcore.traces.model import DEFAULT_MAX_PODS, NONE, Coded, Nodes, Pods, Trace, Usage
+from trimtab.simcore.traces.sniffing import Source
+
+_MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+_BEFORE_OPENING_S = -1.0  # a pod from before the window is in mid-flight, on its recorded node
+
+
+def read_dump(source: Source) -> Trace:
+    dump = decode(source)
+    nodes = [node for _, node in sorted(dump.nodes.items()) if all(capacity_of(node, Capacity()))]
+    node_rows = {node.metadata.name: row for row, node in enumerate(nodes)}
+    named = {
+        name: pod
+        for name, pod in sorted(dump.pods.items())
+        if not _belongs_to_node(pod) or (pod.spec.node_name in node_rows and not _has_finished(pod))
+    }
+    if not nodes or not named:
+        raise InputError(f"{source.path}: has no node with CPU and memory in its status, or no pod to place")
+    pods = list(named.values())
+    recorded_node = np.array([node_rows.get(pod.spec.node_name, NONE) for pod in pods], np.int32)
+    stays = np.array(
+        [row != NONE and _stays(pod, nodes[row]) for pod, row in zip(pods, recorded_node, strict=True)]
+    )
+    epoch_s, submit_s, duration_s = _lifetimes(pods, stays)
+
+    requests = [effective_requests(pod) for pod in pods]
+    others = {name for amounts in requests for name, amount in amounts.items() if amount} - {"cpu", "memory"}
+    resources = ("cpu", "memory", *sorted(others))
+    eligibility = Eligibility([node.metadata.labels for node in nodes])
+    selector = eligibility.selectors(
+        _selectors(pods, np.where(stays, recorded_node, NONE).tolist(), nodes, eligibility)
+    )
+    workloads, codes = np.unique(
+        [f"{p.metadata.namespace or 'default'}/{workload_of(p)}" for p in pods], return_inverse=True
+    )
+    replayed = Pods.of(
+        list(named),
+        Coded(codes.astype(np.int32), workloads.tolist()),
+        np.array([_has_finished(pod) for pod in pods]),
+        submit_s,
+        duration_s,
+        _table(requests, resources, 0),
+        limits=_table(map(effective_limits, pods), resources[:2], np.nan),
+        priority=np.array([float(pod.spec.priority) for pod in pods]).clip(-(2**31), 2**31).astype(np.int64),
+        selector=selector,
+        recorded_node=recorded_node,
+    )
+    counted = {
+        "pods stay on their node: those of DaemonSets, mirror pods, and any that it would now refuse": stays.sum(),
+        "DaemonSet or mirror pods are left out, being finished or on no listed node": len(dump.pods)
+        - len(pods),
+        "nodes are left out, because they report no CPU or memory": len(dump.nodes) - len(nodes),
+    }
+    notes = (
+        "a dump records no usage, so only requests and waits are simulated",
+        "pods arrive as they were created; finished ones run as long as they did, and the others until "
+        "an hour after the last event",
+        "selectors, required node affinity and taints are honoured; pod affinity, spreading and volumes are not",
+        *(f"{count:,} {text}" for text, count in counted.items() if count),
+        *([f"found no pods or nodes in {', '.join(dump.ignored_files[:12])}"] if dump.ignored_files else []),
+    )
+    cluster, usage = _nodes(nodes, resources, eligibility), Usage.unrecorded(len(workloads))
+    return Trace(cluster, replayed, usage, resources, epoch_s=epoch_s, window_start_s=0.0, notes=notes)
+
+
+def _nodes(nodes: Sequence[Node], resources: Sequence[str], eligibility: Eligibility) -> Nodes:
+    offered = [quantities(node.status.capacity) | quantities(node.status.allocatable) for node in nodes]
+    return Nodes.of(
+        [node.metadata.name for node in nodes],
+        np.array([capacity_of(node, Capacity()) for node in nodes]),
+        allocatable=_table(offered, resources, 0),
+        max_pods=_table(offered, ["pods"], DEFAULT_MAX_PODS)[:, 0].clip(max=2**31).astype(np.int64),
+        labels=eligibility.node_labels,
+    )
+
+
+def _table(rows: Iterable[Amounts], names: Sequence[str], absent: float) -> Floats:
+    return np.array([[amounts.get(name, absent) for name in names] for amounts in rows], np.float64)
+
+
+def _selectors(
+    pods: Sequence[Pod], pins: Sequence[int], nodes: Sequence[Node], eligibility: Eligibility
+) -> list[int]:
+    codes = []
+    by_rules: dict[bytes, int] = {}
+    for pod, pin in zip(pods, pins, strict=True):
+        spec = pod.spec
+        if pin != NONE:
+            codes.append(eligibility.pinned_to(pin))
+            continue
+        rules = msgspec.json.encode(
+            (spec.node_selector, spec.affinity.node_affinity.required, spec.tolerations)
+        )
+        if rules not in by_rules:
+            by_rules[rules] = eligibility.among([row for row, node in enumerate(nodes) if admits(node, spec)])
+        codes.append(by_rules[rules])
+    return codes
+
+
+def _lifetimes(pods: Sequence[Pod], stays: np.ndarray) -> tuple[float | None, Floats, Floats]:
+    """The epoch, and each pod's submit time and duration."""
+    created_s = np.array([parse_time_s(pod.metadata.creation_timestamp) for pod in pods], np.float64)
+    epoch_s = None if np.isnan(created_s).all() else float(np.nanmin(created_s))
+    submit_s = np.where(stays, _BEFORE_OPENING_S, np.nan_to_num(created_s - (epoch_s or 0)))
+    ran_s = np.array([_ran_s(pod) if _has_finished(pod) else np.nan for pod in pods])
+    end_s = max(0.0, float((submit_s + np.nan_to_num(ran_s)).max())) + HOUR_S
+    return epoch_s, submit_s, np.where(np.isnan(ran_s), end_s - submit_s, ran_s)
+
+
+def _ran_s(pod: Pod) -> float:
+    """Zero for a pod that failed before any container ran."""
+    statuses = (*pod.status.init_container_statuses, *pod.status.container_statuses)
+    ends = [status.state.terminated for status in statuses if status.state.terminated]
+    texts = [pod.status.start_time, *(text for end in ends for text in (end.started_at, end.finished_at))]
+    times_s = [time_s for text in texts if (time_s := parse_time_s(text) or 0) > 0]
+    return max(times_s, default=0) - min(times_s, default=0)
+
+
+def _has_finished(pod: Pod) -> bool:
+    return pod.status.phase in ("Succeeded", "Failed")
+
+
+def _belongs_to_node(pod: Pod) -> bool:
+    return controller_of(pod).kind in ("DaemonSet", "Node") or _MIRROR_ANNOTATION in pod.metadata.annotations
+
+
+def _stays(pod: Pod, node: Node) -> bool:
+    return not _has_finished(pod) and (_belongs_to_node(pod) or not admits(node, pod.spec))

@@ -1,0 +1,37 @@
+"""Express any rule about where a pod may run in the one form that a trace has: labels and selectors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trimtab.simcore.traces.model import NONE, Coded, Labels
+
+PINNED = "trimtab.dev/pinned-to"
+
+
+class Eligibility:
+    """Gives each distinct set of nodes a label of its own. Methods return a code for `selectors`."""
+
+    def __init__(self, node_labels: Sequence[Labels]) -> None:
+        self.node_labels = [dict(labels) for labels in node_labels]
+        self._codes: dict[tuple[bool, tuple[int, ...]], int] = {}
+        self._selectors: list[Labels] = []
+
+    def among(self, nodes: Sequence[int]) -> int:
+        if len(nodes) == len(self.node_labels):
+            return NONE
+        return self._code((False, tuple(nodes)), {f"trimtab.dev/group-{len(self._selectors)}": "true"})
+
+    def pinned_to(self, node: int) -> int:
+        return self._code((True, (node,)), {PINNED: str(node)})
+
+    def selectors(self, codes: Sequence[int]) -> Coded[Labels]:
+        return Coded(np.array(codes, np.int32), self._selectors)
+
+    def _code(self, key: tuple[bool, tuple[int, ...]], selector: Labels) -> int:
+        if key not in self._codes:
+            self._codes[key] = len(self._selectors)
+            self._selectors.append(selector)
+            for node in key[1]:
+                self.node_labels[node].update(selector)
+        return self._codes[key]

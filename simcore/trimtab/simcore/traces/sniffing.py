@@ -1,0 +1,42 @@
+"""Look at the start of a user's files, to tell formats apart by content."""
+
+import codecs
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trimtab.scoring.errors import InputError
+from trimtab.simcore.traces.files import COMPRESSED_SUFFIXES, read_bytes
+
+MAX_FILES = 10_000
+_HEAD_BYTES = 2**16
+
+
+@dataclass
+class Source:
+    """A file or a folder."""
+
+    path: Path
+    _heads: dict[Path, str] = field(default_factory=dict)
+
+    def files(self, *suffixes: str, pattern: str = "*") -> list[Path]:
+        """The file itself whatever its name, or the folder's files of these kinds, compressed or not."""
+        if not self.path.is_dir():
+            return [self.path]
+        endings = tuple(suffix + packing for suffix in suffixes for packing in ("", *COMPRESSED_SUFFIXES))
+        found = [
+            path
+            for path in self.path.glob(pattern)
+            if path.name.lower().endswith(endings) and not path.name.startswith(".") and path.is_file()
+        ]
+        if len(found) > MAX_FILES:
+            raise InputError(f"{self.path}: holds more than the limit of {MAX_FILES:,} files")
+        return sorted(found)
+
+    def head(self, path: Path) -> str:
+        if path not in self._heads:
+            if not path.is_file():
+                raise InputError(f"{path}: is a pipe or a device; save the trace in a file first")
+            start = read_bytes(path)[:_HEAD_BYTES]
+            is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            self._heads[path] = start.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+        return self._heads[path]

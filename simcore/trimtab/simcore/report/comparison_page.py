@@ -1,0 +1,146 @@
+"""The report on several policies over several seeds."""
+
+import math
+
+from trimtab.simcore.diagnosis import diagnose
+from trimtab.simcore.experiments.comparison import CONFIDENCE, Comparison, Estimate
+from trimtab.simcore.experiments.verdict import DEFAULT_LIMITS, Verdict, worse_sign
+from trimtab.simcore.metrics import METRICS
+from trimtab.simcore.report.page import Block, Bullets, Cell, Headline, Page, Section, Table, Tone
+from trimtab.simcore.report.sections import chart_sections, closing_sections, describe
+from trimtab.simcore.report.units import counted, show
+
+_STATUS_TONES: dict[str, Tone] = {"improved": "good", "regressed": "bad"}
+_REMARKS = {"regressed": ", which is past its limit.", "unsure": ", which may be chance."}
+_OUTCOMES = {  # by whether any metric is clearly better, and any clearly worse
+    (False, False): "shows no clear gain or loss against",
+    (True, False): "does better than",
+    (False, True): "does worse than",
+    (True, True): "gains in some ways and loses in others against",
+}
+_INTERVALS = f"{CONFIDENCE:.0%} confidence intervals"
+
+
+def comparison_page(comparison: Comparison, verdict: Verdict | None) -> Page:
+    baseline, *others = comparison.policies
+    runs = comparison.runs
+    causes = [f"{name}: {finding.text}" for name, run in runs.items() for finding in diagnose(run)]
+    scope = [describe(runs[baseline])] if runs else []
+    sections = [
+        Section("Limits", [_checks(verdict)] if verdict else []),
+        Section("Figures", [_figures(comparison)]),
+        *chart_sections(runs, ", on the first seed"),
+        Section("Why pods waited, on the first seed", [Bullets(causes)] if causes else []),
+        *closing_sections(comparison.notes),
+    ]
+    return Page(
+        f"{', '.join(others)} against {baseline}" if others else baseline,
+        " · ".join([*scope, counted(comparison.seeds, "seed")]),
+        _judged(verdict) if verdict else _unjudged(comparison),
+        sections,
+    )
+
+
+def _judged(verdict: Verdict) -> Headline:
+    text = verdict.summary
+    for check in verdict.checks:
+        text = text.replace(check.metric, f"“{METRICS[check.metric].label}”")
+    changes = [
+        _movement(check.metric, check.current, check.candidate) + _REMARKS.get(check.status, ".")
+        for check in verdict.checks
+        if check.status != "within limit"
+    ]
+    doubted = any(check.status == "unsure" for check in verdict.checks)
+    tone: Tone = "bad" if not verdict.passed else "plain" if doubted else "good"
+    return Headline(f"{'Passed' if verdict.passed else 'Failed'}. {text}", [*changes, *verdict.caveats], tone)
+
+
+def _unjudged(comparison: Comparison) -> Headline:
+    """Speak only of the metrics that a verdict would check."""
+    baseline, *others = comparison.policies
+    if not others or comparison.seeds == 1:
+        return Headline("It takes two policies and two seeds to tell a difference from chance.")
+    metrics = [metric for metric in comparison.metrics if metric in DEFAULT_LIMITS]
+    sentences, details, seen = [], [], set()
+    for name in others:
+        moved = {metric: tone for metric in metrics if (tone := _tone(comparison, name, metric)) != "plain"}
+        tones = set(moved.values())
+        sentences.append(f"{name} {_OUTCOMES['good' in tones, 'bad' in tones]} {baseline}.")
+        for metric in moved:
+            means = (comparison.estimate(policy, metric).mean for policy in (baseline, name))
+            details.append((f"{name}: " if len(others) > 1 else "") + _movement(metric, *means) + ".")
+        seen |= tones
+    return Headline(" ".join(sentences), details, seen.pop() if len(seen) == 1 else "plain")
+
+
+def _movement(metric: str, before: float, after: float) -> str:
+    label, unit, _ = METRICS[metric]
+    return (
+        f"{label} {'rises' if after > before else 'falls'} from {show(before, unit)} to {show(after, unit)}"
+    )
+
+
+def _tone(comparison: Comparison, name: str, metric: str) -> Tone:
+    difference = comparison.difference(name, metric)
+    rounding = 1e-9 * abs(comparison.estimate(name, metric).mean)
+    if (
+        METRICS[metric].better == "neither"
+        or not difference.excludes_zero
+        or abs(difference.mean) <= rounding
+    ):
+        return "plain"
+    return "bad" if worse_sign(metric) * difference.mean > 0 else "good"
+
+
+def _figures(comparison: Comparison) -> Block:
+    baseline, *others = comparison.policies
+    rows, zeros = [], []
+    for metric in comparison.metrics:
+        label, unit, _ = METRICS[metric]
+        if not any(any(figures[metric]) for figures in comparison.samples.values()):
+            zeros.append(label)
+            continue
+        row = [Cell(label), _level(comparison.estimate(baseline, metric), unit)]
+        for name in others:
+            row.append(_level(comparison.estimate(name, metric), unit))
+            row.append(_change(comparison.difference(name, metric), unit, _tone(comparison, name, metric)))
+        rows.append(row)
+    caption = (
+        f"Means over seeds, with {_INTERVALS} where seeds differ. Changes are from {baseline} on the same "
+        "seed, and coloured only where the interval excludes zero. pt: percentage points."
+    )
+    header = ["Metric", baseline, *(title for name in others for title in (name, "Change"))]
+    caption = caption if comparison.seeds > 1 else "One seed gives no intervals."
+    return Table(header, rows, f"Zero in every run: {'; '.join(zeros)}. {caption}" if zeros else caption)
+
+
+def _checks(verdict: Verdict) -> Block:
+    rows = []
+    for check in verdict.checks:
+        label, unit, _ = METRICS[check.metric]
+        allowed = Cell(show(check.allowed, _change_unit(unit)))
+        status = Cell(check.status, tone=_STATUS_TONES.get(check.status, "plain"))
+        rows.append([Cell(label), _change(check.difference, unit, "plain"), allowed, status])
+    caption = f"These {_INTERVALS} hold all together, so they are wider than those below."
+    return Table(["Metric", "Change", "May worsen by", "Result"], rows, caption)
+
+
+def _level(estimate: Estimate, unit: str) -> Cell:
+    estimate = estimate._replace(low=max(0, estimate.low))  # no metric can be negative
+    return Cell(show(estimate.mean, unit), _interval(estimate, unit, ""))
+
+
+def _change(estimate: Estimate, unit: str, tone: Tone) -> Cell:
+    unit = _change_unit(unit)
+    return Cell(show(estimate.mean, unit, "+"), _interval(estimate, unit, "+"), tone)
+
+
+def _change_unit(unit: str) -> str:
+    return "points" if unit == "share" else unit
+
+
+def _interval(estimate: Estimate, unit: str, sign: str) -> str:
+    if math.isinf(estimate.high):
+        return ""
+    low, high = show(estimate.low, unit, sign), show(estimate.high, unit, sign)
+    return "" if low == high else f"{low} to {high}"

@@ -1,0 +1,37 @@
+"""What the reports on a run and on a comparison have in common."""
+
+from collections.abc import Mapping, Sequence
+
+from trimtab.simcore.experiments.verdict import NOT_MODELLED
+from trimtab.simcore.report.distributions import load_curves, wait_curves
+from trimtab.simcore.report.heat_maps import heat_maps
+from trimtab.simcore.report.page import Bullets, Section
+from trimtab.simcore.report.units import counted, show
+from trimtab.simcore.run import Run
+
+_MAX_NOTES = 50
+
+
+def describe(run: Run) -> str:
+    parts = [counted(len(run.trace.nodes), "node"), counted(int(run.simulated.sum()), "pod")]
+    parts.append(f"{show(run.last_s - run.first_s, 'seconds')} simulated")
+    if warmup_s := run.measured_from_s - run.first_s:
+        parts.append(f"{show(warmup_s, 'seconds')} of warm-up")
+    return " · ".join(parts)
+
+
+def chart_sections(runs: Mapping[str, Run], suffix: str = "") -> list[Section]:
+    return [
+        Section(f"Load by node and time{suffix}", heat_maps(runs)),
+        Section(f"How often load was high{suffix}", load_curves(runs)),
+        Section(f"How long pods waited{suffix}", wait_curves(runs)),
+    ]
+
+
+def closing_sections(notes: Sequence[str]) -> list[Section]:
+    if len(notes) > _MAX_NOTES:
+        notes = [*notes[:_MAX_NOTES], f"and {len(notes) - _MAX_NOTES:,} more"]
+    return [
+        Section("Notes on the trace", [Bullets(notes)] if notes else []),
+        Section("What the simulator does not model", [Bullets(NOT_MODELLED)]),
+    ]

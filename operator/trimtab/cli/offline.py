@@ -1,6 +1,5 @@
 """What the simulator's commands share: their options, and all that they say on standard error."""
 
-import importlib
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trimtab.scoring.errors import InputError, TrimtabError
+from trimtab.scoring.errors import InputError
 
 if TYPE_CHECKING:
     from trimtab.simcore.traces.model import Trace
@@ -64,10 +63,9 @@ def check_outputs(*paths: Path | None, report: Path | None = None) -> None:
             raise InputError(f"cannot write {path}: {cause}")
         targets.add(target)
     if report:
-        try:
-            importlib.import_module("trimtab.simcore.report")
-        except ModuleNotFoundError:
-            raise TrimtabError("a report needs the report extra: pip install 'trimtab[report]'") from None
+        from trimtab.simcore.report import require_libraries
+
+        require_libraries()
 
 
 def opened(spec: str, nodes: int | None) -> "Trace":

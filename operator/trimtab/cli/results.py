@@ -14,6 +14,7 @@ from rich.text import Text
 from trimtab.simcore.experiments.comparison import CONFIDENCE, Comparison
 from trimtab.simcore.experiments.verdict import Verdict
 from trimtab.simcore.metrics import METRICS
+from trimtab.simcore.report.units import show
 
 _WIDTH_OFF_TERMINAL = 200
 
@@ -40,7 +41,7 @@ def print_comparison(comparison: Comparison) -> None:
                 METRICS[metric].label,
                 *(shown(metric, comparison.estimate(policy, metric).mean) for policy in (baseline, name)),
                 _difference(metric, *comparison.difference(name, metric)),
-                _direction(comparison, name, metric),
+                comparison.direction(name, metric),
             )
             for metric in comparison.metrics
         ]
@@ -60,7 +61,7 @@ def print_verdict(verdict: Verdict) -> None:
             check.metric,
             *(shown(check.metric, value) for value in (check.current, check.candidate)),
             _difference(check.metric, *check.difference),
-            shown(check.metric, check.allowed),
+            _shown_change(check.metric, check.allowed),
             check.status,
         )
         for check in verdict.checks
@@ -102,20 +103,14 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
 
 
 def shown(metric: str, value: float) -> str:
+    return show(value, METRICS[metric].unit)
+
+
+def _shown_change(metric: str, value: float, sign: str = "") -> str:
     unit = METRICS[metric].unit
-    if unit == "share":
-        return f"{value:.2%}"
-    digits = 0 if abs(value) >= 100 or value % 1 == 0 else 1
-    return f"{value:,.{digits}f}{' s' if unit == 'seconds' else ''}"
+    return show(value, "points" if unit == "share" else unit, sign)
 
 
 def _difference(metric: str, mean: float, _low: float, high: float) -> str:
-    margin = f" ± {shown(metric, high - mean)}" if math.isfinite(high) else ""
-    return f"{'+' if mean > 0 else ''}{shown(metric, mean)}{margin}"
-
-
-def _direction(comparison: Comparison, name: str, metric: str) -> str:
-    difference, better = comparison.difference(name, metric), METRICS[metric].better
-    if better == "neither" or not difference.excludes_zero:
-        return ""
-    return "better" if (difference.mean < 0) == (better == "lower") else "worse"
+    margin = f" ± {_shown_change(metric, high - mean)}" if mean < high < math.inf else ""
+    return _shown_change(metric, mean, "+") + margin

@@ -27,13 +27,14 @@ def simulate(
     from trimtab.cli import results
     from trimtab.simcore import api
     from trimtab.simcore.atomic import replacing
+    from trimtab.simcore.diagnosis import diagnose
     from trimtab.simcore.schedule_files import write_schedule
 
     offline.check_outputs(jobs_out, report=report)
     loaded, opened = api.load_policy(policy), offline.opened(trace, nodes)
     with offline.simulating() as progress:
         run = api.simulate(opened, loaded, seed, warmup, progress)
-    figures = api.measure(run)
+    figures, findings = api.measure(run), diagnose(run)
 
     with ExitStack() as outputs:  # the schedule takes its place only once the report has
         if jobs_out:
@@ -46,8 +47,11 @@ def simulate(
     size = {"nodes": len(opened.nodes), "pods": int(run.simulated.sum())}
     if as_json:
         given = {"trace": trace, "policy": policy, "seed": seed, "warmup_s": warmup}
-        results.print_json({**given, **size, "metrics": figures, "notes": opened.notes})
+        causes = [finding._asdict() for finding in findings]
+        results.print_json({**given, **size, "metrics": figures, "findings": causes, "notes": opened.notes})
         return
     typer.echo(f"{trace}: {size['pods']:,} pods on {size['nodes']:,} nodes, seed {seed}")
     rows = [(api.METRICS[name].label, results.shown(name, value)) for name, value in figures.items()]
     results.print_table(("Metric", policy), rows)
+    for finding in findings:
+        typer.echo(finding.text)

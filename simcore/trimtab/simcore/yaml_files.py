@@ -71,4 +71,5 @@ def _check_size(text: str, max_values: int, max_depth: int) -> None:
             sizes[anchor] = values - values_before
         if len(unclosed) > max_depth or values > max_values:
             cause = f"it nests deeper than {max_depth} levels or holds more than {max_values:,} values"
-            raise yaml.MarkedYAMLError(problem=cause, problem_mark=event.start_mark)
+            mark: Any = event.start_mark
+            raise yaml.MarkedYAMLError(problem=cause, problem_mark=mark)

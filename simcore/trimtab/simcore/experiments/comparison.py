@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.policy import Policy
@@ -15,6 +15,7 @@ from trimtab.simcore.traces.model import Trace
 
 CONFIDENCE = 0.95
 MAX_SEEDS = 1000
+ROUNDING = 1e-9  # a smaller share of a figure is an artefact of the order of a sum
 
 
 class Estimate(NamedTuple):
@@ -56,6 +57,14 @@ class Comparison:
         """The policy's figure less the baseline's on the same seed."""
         pairs = zip(self.samples[policy][metric], self.samples[self.baseline][metric], strict=True)
         return estimate_of([own - base for own, base in pairs], confidence)
+
+    def direction(self, policy: str, metric: str) -> Literal["better", "worse", ""]:
+        """Empty unless the policy clearly differs from the baseline, on a metric that has a better side."""
+        difference, better = self.difference(policy, metric), METRICS[metric].better
+        is_rounding = abs(difference.mean) <= ROUNDING * abs(self.estimate(policy, metric).mean)
+        if better == "neither" or is_rounding or not difference.excludes_zero:
+            return ""
+        return "better" if (difference.mean < 0) == (better == "lower") else "worse"
 
 
 def compare(

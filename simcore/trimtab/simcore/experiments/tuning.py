@@ -60,7 +60,8 @@ def tune(
     objective = objective or _usual_objective(past)
     sign = worse_sign(objective)
 
-    settings = {_UNTUNED: {}} | {str(setting): setting for setting in settings_to_try(policy, space, trials)}
+    settings: dict[str, Setting] = {_UNTUNED: {}}
+    settings |= {str(setting): setting for setting in settings_to_try(policy, space, trials)}
     policies = {name: applied(policy, setting) for name, setting in settings.items()}
     part = len(policies) / (len(policies) + 2)
     search = compare(past, policies, seeds, warmup_s, workers=workers, progress=lambda s: progress(s * part))

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.policy import Policy
-from trimtab.simcore.experiments.comparison import CONFIDENCE, Comparison, Estimate, compare
+from trimtab.simcore.experiments.comparison import CONFIDENCE, ROUNDING, Comparison, Estimate, compare
 from trimtab.simcore.experiments.trials import Progress, Workers
 from trimtab.simcore.metrics import METRICS
 from trimtab.simcore.traces.model import Trace
@@ -38,7 +38,8 @@ NOT_MODELLED = (
     "the time taken by scheduling, image pulls and start-up",
     "demand that reacts to slow service",
 )
-_ROUNDING = 1e-9
+# With few seeds an interval can be wide enough to hide anything, but no luck leaves this much work undone.
+_NEVER_NOISE = {"pending_share": 0.1}
 
 
 @dataclass(frozen=True)
@@ -131,10 +132,14 @@ def _check(comparison: Comparison, metric: str, limit: Limit, confidence: float)
     current, candidate = (comparison.estimate(name, metric).mean for name in (comparison.baseline, last))
     difference = comparison.difference(last, metric, confidence)
     allowed = max(limit.share * abs(current), limit.amount)
-    worse_by, rounding = worse_sign(metric) * difference.mean, _ROUNDING * abs(current)
+    worse_by, rounding = worse_sign(metric) * difference.mean, ROUNDING * abs(current)
     status: Literal["improved", "within limit", "unsure", "regressed"]
     if worse_by > allowed + rounding:
-        status = "regressed" if difference.excludes_zero else "unsure"
+        pairs = zip(
+            comparison.samples[last][metric], comparison.samples[comparison.baseline][metric], strict=True
+        )
+        is_gross = all(new - old > _NEVER_NOISE.get(metric, math.inf) for new, old in pairs)
+        status = "regressed" if difference.excludes_zero or is_gross else "unsure"
     else:
         status = "improved" if worse_by < -rounding and difference.excludes_zero else "within limit"
     return Check(metric, current, candidate, difference, allowed, status)

@@ -81,10 +81,10 @@ def _pods(table: Table, models: Coded[str], eligibility: Eligibility) -> Pods:
     workloads = [f"{cores:g}cpu-{size / 2**20:.0f}mi-{gpu:g}gpu" for cores, size, gpu in sizes]
     specs = table.texts("gpu_spec")
     node_models = np.char.lower([*models.values, ""])[models.codes]
-    groups = [
-        eligibility.among(np.flatnonzero(np.isin(node_models, re.findall(r"[^|\s]+", spec.lower()))).tolist())
-        for spec in specs.values
-    ]
+    groups = []
+    for spec in specs.values:
+        suited = np.isin(node_models, re.findall(r"[^|\s]+", spec.lower()))
+        groups.append(eligibility.among(np.flatnonzero(suited).tolist(), {"model": spec}))
     return Pods.of(
         table.unique_texts("name"),
         Coded(workload.ravel().astype(np.int32), workloads),

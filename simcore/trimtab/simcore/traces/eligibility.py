@@ -1,6 +1,6 @@
 """Express any rule about where a pod may run in the one form that a trace has: labels and selectors."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -14,24 +14,27 @@ class Eligibility:
 
     def __init__(self, node_labels: Sequence[Labels]) -> None:
         self.node_labels = [dict(labels) for labels in node_labels]
-        self._codes: dict[tuple[bool, tuple[int, ...]], int] = {}
+        self._codes: dict[Hashable, int] = {}
         self._selectors: list[Labels] = []
 
-    def among(self, nodes: Sequence[int]) -> int:
+    def among(self, nodes: Sequence[int], wanted: Labels) -> int:
+        """`wanted` is what the user is told if there are no such nodes, so no node may have it."""
         if len(nodes) == len(self.node_labels):
             return NONE
-        return self._code((False, tuple(nodes)), {f"trimtab.dev/group-{len(self._selectors)}": "true"})
+        if not nodes:
+            return self._code(str(wanted), (), wanted)
+        return self._code(tuple(nodes), nodes, {f"trimtab.dev/group-{len(self._selectors)}": "true"})
 
     def pinned_to(self, node: int) -> int:
-        return self._code((True, (node,)), {PINNED: str(node)})
+        return self._code(node, [node], {PINNED: str(node)})
 
     def selectors(self, codes: Sequence[int]) -> Coded[Labels]:
         return Coded(np.array(codes, np.int32), self._selectors)
 
-    def _code(self, key: tuple[bool, tuple[int, ...]], selector: Labels) -> int:
+    def _code(self, key: Hashable, nodes: Sequence[int], selector: Labels) -> int:
         if key not in self._codes:
             self._codes[key] = len(self._selectors)
             self._selectors.append(selector)
-            for node in key[1]:
+            for node in nodes:
                 self.node_labels[node].update(selector)
         return self._codes[key]

@@ -63,7 +63,7 @@ def read_dump(source: Source) -> Trace:
         recorded_node=recorded_node,
     )
     counted = {
-        "pods stay on their node: those of DaemonSets, mirror pods, and any that it would now refuse": stays.sum(),
+        "pods stay on their node: DaemonSet and mirror pods, and any it would now refuse": stays.sum(),
         "DaemonSet or mirror pods are left out, being finished or on no listed node": len(dump.pods)
         - len(pods),
         "nodes are left out, because they report no CPU or memory": len(dump.nodes) - len(nodes),
@@ -72,7 +72,7 @@ def read_dump(source: Source) -> Trace:
         "a dump records no usage, so only requests and waits are simulated",
         "pods arrive as they were created; finished ones run as long as they did, and the others until "
         "an hour after the last event",
-        "selectors, required node affinity and taints are honoured; pod affinity, spreading and volumes are not",
+        "selectors, required node affinity and taints are honoured; pod affinity and spreading are not",
         *(f"{count:,} {text}" for text, count in counted.items() if count),
         *([f"found no pods or nodes in {', '.join(dump.ignored_files[:12])}"] if dump.ignored_files else []),
     )
@@ -109,7 +109,8 @@ def _selectors(
             (spec.node_selector, spec.affinity.node_affinity.required, spec.tolerations)
         )
         if rules not in by_rules:
-            by_rules[rules] = eligibility.among([row for row, node in enumerate(nodes) if admits(node, spec)])
+            suited = [row for row, node in enumerate(nodes) if admits(node, spec)]
+            by_rules[rules] = eligibility.among(suited, spec.node_selector | {"affinity and taints": "met"})
         codes.append(by_rules[rules])
     return codes
 

@@ -39,6 +39,7 @@ WORKLOAD = record(
     level=_BY_AXIS,  # recent mean, whatever the hour
     level_variance=_BY_AXIS,
     level_weight_s=_BY_AXIS,
+    known="?",  # has ever been sampled
     learned_s="f8",  # time of the newest sample
     hour="i8",  # the hour that is being summed, counted from the epoch
     hour_weight_s=_BY_AXIS,

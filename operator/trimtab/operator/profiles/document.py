@@ -95,7 +95,7 @@ def decode(stored: Stored) -> tuple[WorkloadKey, Record]:
     except msgspec.DecodeError as error:
         raise InputError(str(error)) from None
     workload = np.zeros(1, WORKLOAD)[0]
-    workload.learned_s, workload.hour = spec.learned_at, spec.hour
+    workload.known, workload.learned_s, workload.hour = True, spec.learned_at, spec.hour
     workload.life_s, workload.lives = spec.life_seconds, spec.lives
     workload.past_mean[:] = NO_SAMPLE
     for axis, name in enumerate(AXES):

@@ -14,9 +14,9 @@ NO_SAMPLE = -1.0
 @kernel
 def turn_to_hour(workload: Record, hour: int) -> None:
     """File the hour being summed, and blank the hours that have passed without a sample."""
-    if hour <= workload.hour and workload.learned_s != 0:
+    if hour <= workload.hour and workload.known:
         return
-    passed = min(hour - workload.hour, WEEK_HOURS + 1) if workload.learned_s != 0 else WEEK_HOURS + 1
+    passed = min(hour - workload.hour, WEEK_HOURS + 1) if workload.known else WEEK_HOURS + 1
     for axis in range(AXIS_COUNT):
         for back in range(1, min(passed, WEEK_HOURS) + 1):
             workload.past_mean[axis, (hour - back) % WEEK_HOURS] = NO_SAMPLE
@@ -32,10 +32,10 @@ def turn_to_hour(workload: Record, hour: int) -> None:
 
 @kernel
 def begin_sample(workload: Record, time_s: float) -> None:
-    if time_s > workload.learned_s or workload.learned_s == 0:
+    if time_s > workload.learned_s or not workload.known:
         # A sample describes the interval that it ends, so one on the hour belongs to the hour before.
         turn_to_hour(workload, int(np.ceil(time_s / HOUR_S)) - 1)
-        workload.learned_s = time_s
+        workload.known, workload.learned_s = True, time_s
 
 
 @kernel

@@ -103,12 +103,12 @@ def _trust(workload: Record, settings: Record, axis: int) -> float:
 @kernel
 def project(workload: Record, vector: Record, settings: Record, hour: int) -> None:
     """Turn a profile into the TaskVector for the week that starts at `hour`."""
-    if workload.learned_s != 0:
+    if workload.known:
         turn_to_hour(workload, hour)
     for axis in range(AXIS_COUNT):
         workload.trust[axis] = _trust(workload, settings, axis)
         workload.vector_level[axis] = workload.level[axis]
-        sampled = _hours_sampled(workload, axis) if workload.learned_s != 0 else 0
+        sampled = _hours_sampled(workload, axis) if workload.known else 0
         if sampled >= DAY_HOURS:
             _replay_week(workload, vector, axis, hour)
             if sampled < WEEK_HOURS:

@@ -80,14 +80,18 @@ def build(
         cause = f"{span_s:,.0f} s at one reading every {interval_s:g} s"
         raise InputError(f"{cause} passes the limit of {MAX_SCRAPES:,} readings; raise usage.intervalSeconds")
     clock = np.zeros(1, rows.CLOCK)
-    clock["now_s"] = clock["busy_s"] = first_s
-    clock["next_scrape_s"] = first_s // interval_s * interval_s + interval_s if options.scrapes else np.inf
+    # The cluster is watched before its first pod comes, so that pod meets a reading of idle nodes.
+    watched_s = (first_s - options.delay_s) // interval_s * interval_s
+    clock["now_s"], clock["busy_s"] = watched_s, first_s
+    clock["next_scrape_s"] = watched_s if options.scrapes else np.inf
     clock["random"] = np.random.SeedSequence(seed).generate_state(1, np.uint64)
     scheduler = _scheduler(
         trace, arrivals, tasks, by_workload=bool(options.filters_by_usage and options.learns)
     )
     truth = _truth(trace, tasks, warmup_s)
-    return World(_state(trace, len(tasks)), truth, scheduler, _monitoring(trace, policy, len(tasks)), clock)
+    state = _state(trace, len(tasks))
+    state.totals["sampled_s"] = watched_s
+    return World(state, truth, scheduler, _monitoring(trace, policy, len(tasks)), clock)
 
 
 def _tasks(trace: Trace, arrivals: Arrivals) -> Records:

@@ -94,6 +94,7 @@ def test_a_folder_of_lists_in_any_form_reads_like_one_file(tmp_path):
         ([node("a"), pod("p", minute=99)], "creationTimestamp"),
         ([node("a"), pod("p", priority="high")], r"items\[1\].*spec.priority"),
         ([node("a"), pod("p"), pod("p", "2")], "appears twice"),
+        ([node("a"), pod("p"), pod("q") | {"kind": "Pod."}], r"items\[2\]: kind"),
     ],
 )
 def test_a_wrong_dump_names_the_object_and_key(tmp_path, items, cause):

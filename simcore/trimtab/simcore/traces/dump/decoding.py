@@ -76,7 +76,7 @@ def _objects(path: Path) -> Iterator[Pod | Node]:
             implied = (outer.kind or "").removesuffix("List")  # the API server leaves out the items' kind
             for index, raw in enumerate([msgspec.Raw(document)] if outer.items is None else outer.items):
                 where = "" if outer.items is None else f"items[{index}]: "
-                kind = msgspec.json.decode(raw, type=_Envelope).kind or implied
+                kind = (msgspec.json.decode(raw, type=_Envelope).kind or implied).strip().capitalize()
                 if kind in ("Pod", "Node"):
                     item: Pod | Node = msgspec.json.decode(
                         raw, type=Pod if kind == "Pod" else Node, strict=False
@@ -84,8 +84,8 @@ def _objects(path: Path) -> Iterator[Pod | Node]:
                     if not item.metadata.name:
                         raise InputError(f"{path}: {where}metadata.name: is missing")
                     yield item
-                elif where and not kind and outer.kind:
-                    raise InputError(f"{path}: {where}kind: is missing")
+                elif (kind or (where and outer.kind)) and not re.fullmatch(r"[A-Za-z0-9]+", kind):
+                    raise InputError(f"{path}: {where}kind: {kind[:64]!r} is not a kind such as Pod or Node")
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {where}{error}") from None
     except msgspec.DecodeError as error:

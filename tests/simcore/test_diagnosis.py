@@ -1,11 +1,15 @@
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from tests.simcore.report.clusters import GIB, cluster, pod, run
+from trimtab.cli.main import app
 from trimtab.simcore import diagnosis
 from trimtab.simcore.diagnosis import diagnose
+from trimtab.simcore.traces.folder.writing import write_folder
 from trimtab.simcore.traces.model import Coded, Usage
 
 
@@ -114,3 +118,18 @@ def test_a_sample_accounts_for_every_waiting_pod():
     (finding,) = diagnose(run(cluster([pod("job", cpu=10, duration=5, batch=True)] * 301)))
     assert finding.pods == 300
     assert finding.text.startswith("About 300 pods waited")
+
+
+def test_a_name_cannot_steer_the_terminal():
+    (finding,) = diagnose(run(cluster([pod("a"), pod("big\x1b[2J\n", cpu=99)])))
+    assert "big [2J -1 asks for 99 cores" in finding.text
+
+
+def test_simulate_prints_the_diagnosis(tmp_path):
+    write_folder(
+        cluster([pod("a", cpu=9, uses=(1, 1)), pod("b", cpu=2, submit=1, duration=9)]), tmp_path / "t"
+    )
+    command = ["simulate", str(tmp_path / "t"), "--policy", "stock"]
+    assert "a requested 9 cores and used 1 core." in CliRunner().invoke(app, command).stdout
+    (finding,) = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)["findings"]
+    assert (finding["cause"], finding["pods"]) == ("over-requested", 1)

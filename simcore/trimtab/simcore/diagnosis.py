@@ -15,7 +15,8 @@ from trimtab.scoring.over_requests import rank_over_requests
 from trimtab.scoring.resources import CPU, MEMORY, Bools, Floats, Ints
 from trimtab.simcore.engine.building import _eligible
 from trimtab.simcore.run import Run
-from trimtab.simcore.traces.model import Trace, Usage
+from trimtab.simcore.traces.model import Codes, Trace, Usage
+from trimtab.simcore.wording import counted, printable
 
 NO_NODE, TOO_LARGE, OVER_REQUESTED, FULL, HELD = "no-node", "too-large", "over-requested", "full", "held"
 SAMPLES = 40  # of the pods that waited, and as many again of those never placed
@@ -43,7 +44,7 @@ def diagnose(run: Run) -> list[Finding]:
     trace, wait_s = run.trace, run.wait_s
     eligible = _eligible(trace)
     lost = run.simulated & (run.node < 0)
-    homeless = lost & ~eligible.any(axis=1)[trace.pods.selector.codes + 1]
+    homeless = lost & ~np.asarray(eligible.any(axis=1))[trace.pods.selector.codes + 1]
     oversized = _larger_than_any_node(trace, eligible, lost & ~homeless)
     delayed = (lost | run.counted) & (wait_s > 0) & ~homeless & ~oversized
 
@@ -55,7 +56,8 @@ def diagnose(run: Run) -> list[Finding]:
         nodes, resource = _obstacle(run, pod, eligible[trace.pods.selector.codes[pod] + 1], time_s)
         moments[resource].append(_Moment(stands_for, bool(lost[pod]), time_s, nodes))
     findings += [_delay(run, resource, seen) for resource, seen in moments.items()]
-    return sorted(findings, key=lambda finding: -finding.pods)
+    findings.sort(key=lambda finding: -finding.pods)
+    return [finding._replace(text=printable(finding.text)) for finding in findings]
 
 
 def _short(requests: Floats, allocatable: Floats, requested: Floats | float = 0.0) -> Bools:
@@ -82,7 +84,7 @@ def _no_node(trace: Trace, pods: Bools) -> Finding:
     rule = (
         "is ruled out by selectors, affinity or taints" if "trimtab.dev/" in labels else f"selects {labels}"
     )
-    text = f"{_pods(count)} never ran because no node is eligible: {trace.pods.names[pod]} {rule}."
+    text = f"{counted(count, 'pod')} never ran because no node is eligible: {trace.pods.names[pod]} {rule}."
     return Finding(NO_NODE, count, text)
 
 
@@ -97,7 +99,7 @@ def _too_large(trace: Trace, eligible: Bools, pods: Bools) -> Finding:
     else:
         asked = " and ".join(_amount(trace, int(r), requests[r]) for r in np.flatnonzero(requests))
         detail = f"{asked}, which no node has together"
-    text = f"{_pods(count)} never ran, being larger than any eligible node: {trace.pods.names[pod]} asks for"
+    text = f"{counted(count, 'pod')} never ran, being larger than any eligible node: {trace.pods.names[pod]} asks for"
     return Finding(TOO_LARGE, count, f"{text} {detail}.")
 
 
@@ -122,7 +124,9 @@ def _obstacle(run: Run, pod: int, eligible: Bools, time_s: float) -> tuple[Bools
     nodes, requests = run.trace.nodes, run.trace.pods.requests
     suitable = eligible & ~_short(requests[pod], nodes.allocatable).any(axis=1)
     rows = _running(run, suitable, time_s)
-    held = np.column_stack([np.bincount(run.node[rows], column, len(nodes)) for column in requests[rows].T])
+    held = np.column_stack(
+        [np.bincount(run.node[rows], column, len(nodes)) for column in requests[rows].T]
+    ).astype(float)
     crowded = np.bincount(run.node[rows], minlength=len(nodes)) >= nodes.max_pods
     short = np.column_stack([_short(requests[pod], nodes.allocatable, held), crowded])[suitable]
     # Right-sizing rewrites requests as it goes, so the trace's own explain nothing.
@@ -133,7 +137,7 @@ def _obstacle(run: Run, pod: int, eligible: Bools, time_s: float) -> tuple[Bools
 def _delay(run: Run, resource: int | None, moments: list[_Moment]) -> Finding:
     count = round(sum(moment.stands_for for moment in moments))
     lost = round(sum(moment.stands_for for moment in moments if moment.never_placed))
-    who = ("About " if count > len(moments) else "") + _pods(count)
+    who = ("About " if count > len(moments) else "") + counted(count, "pod")
     who += " never ran" if lost == count else f" waited ({lost:,} in vain)" if lost else " waited"
     if resource is None:
         text = f"{who} because of the policy: it held pods back, filtered nodes by usage or changed requests."
@@ -178,7 +182,7 @@ def _full_requests(run: Run, resource: int, moments: list[_Moment]) -> tuple[str
     return OVER_REQUESTED, f"{text} Most over-requested at the time: {listed}." if listed else text
 
 
-def _demand(usage: Usage, series: Ints, resource: int, time_s: float) -> Floats:
+def _demand(usage: Usage, series: Codes, resource: int, time_s: float) -> Floats:
     """The demand of many series at one time, by bisecting them together. NaN where none is recorded."""
     if resource not in (CPU, MEMORY) or not len(usage.time_s):
         return np.full(len(series), np.nan)
@@ -193,11 +197,8 @@ def _demand(usage: Usage, series: Ints, resource: int, time_s: float) -> Floats:
     return np.asarray(np.where(first < end, demand, np.nan)[places], np.float64)
 
 
-def _pods(count: int) -> str:
-    return "1 pod" if count == 1 else f"{count:,} pods"
-
-
 def _amount(trace: Trace, resource: int, amount: float) -> str:
     scale, unit = {CPU: (1, "cores"), MEMORY: (2**30, "GiB")}.get(resource, (1, trace.resources[resource]))
     digits = 0 if amount >= 100 * scale else 1 if amount >= scale else 3
-    return f"{round(amount / scale, digits):,.10g} {unit}"
+    shown = f"{round(amount / scale, digits):,.10g} {unit}"
+    return "1 core" if shown == "1 cores" else shown

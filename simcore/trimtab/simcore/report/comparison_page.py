@@ -8,7 +8,8 @@ from trimtab.simcore.experiments.verdict import DEFAULT_LIMITS, Verdict, worse_s
 from trimtab.simcore.metrics import METRICS
 from trimtab.simcore.report.page import Block, Bullets, Cell, Headline, Page, Section, Table, Tone
 from trimtab.simcore.report.sections import chart_sections, closing_sections, describe
-from trimtab.simcore.report.units import counted, show
+from trimtab.simcore.report.units import show
+from trimtab.simcore.wording import counted
 
 _STATUS_TONES: dict[str, Tone] = {"improved": "good", "regressed": "bad"}
 _REMARKS = {"regressed": ", which is past its limit.", "unsure": ", which may be chance."}
@@ -120,7 +121,7 @@ def _checks(verdict: Verdict) -> Block:
         label, unit, _ = METRICS[check.metric]
         allowed = Cell(show(check.allowed, _change_unit(unit)))
         status = Cell(check.status, tone=_STATUS_TONES.get(check.status, "plain"))
-        rows.append([Cell(label), _change(check.difference, unit, "plain"), allowed, status])
+        rows.append([Cell(label, check.metric), _change(check.difference, unit, "plain"), allowed, status])
     caption = f"These {_INTERVALS} hold all together, so they are wider than those below."
     return Table(["Metric", "Change", "May worsen by", "Result"], rows, caption)
 

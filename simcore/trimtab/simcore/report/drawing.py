@@ -10,6 +10,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from trimtab.simcore.report.page import Chart
+from trimtab.simcore.wording import printable
 
 INK, MUTED, LINE, OVERLOAD = "#1c2733", "#5b6875", "#dfe4ea", "#d7191c"
 SERIES = ("#e08a00", "#24608f", "#1b9e77", "#8e5bb5", "#56b4e9", "#8c564b", "#cc79a7", "#666666")
@@ -50,8 +51,7 @@ def label(name: str, width: int = 40) -> str:
     >>> label("pool-a\\0-node-000017", 11)
     'pool-…00017'
     """
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
-    kept = (width - 1) // 2
+    name, kept = printable(name), (width - 1) // 2
     return name if len(name) <= width else f"{name[:kept]}…{name[-kept:]}"
 
 

@@ -6,7 +6,7 @@ from trimtab.scoring.resources import Floats
 from trimtab.simcore.diagnosis import diagnose
 from trimtab.simcore.metrics import METRICS, measure
 from trimtab.simcore.report.distributions import AXIS_TITLES
-from trimtab.simcore.report.page import Block, Bullets, Cell, Headline, Page, Section, Table, Tiles
+from trimtab.simcore.report.page import Block, Bullets, Cell, Headline, Page, Section, Table, Tiles, Tone
 from trimtab.simcore.report.sections import chart_sections, closing_sections, describe
 from trimtab.simcore.report.units import show
 from trimtab.simcore.run import Run
@@ -52,7 +52,7 @@ def _headline(run: Run, figures: dict[str, float]) -> Headline:
         waits = f"Every pod ran; {np.count_nonzero(waits_s):,} waited, for up to {longest}."
     else:
         waits = "Every pod ran, and no wait was measured."
-    tone = "bad" if overloaded or lost else "plain" if overloaded is None or waits_s.any() else "good"
+    tone: Tone = "bad" if overloaded or lost else "plain" if overloaded is None or waits_s.any() else "good"
     return Headline(f"{load} {waits}", tone=tone)
 
 

@@ -6,8 +6,9 @@ from trimtab.simcore.experiments.verdict import NOT_MODELLED
 from trimtab.simcore.report.distributions import load_curves, wait_curves
 from trimtab.simcore.report.heat_maps import heat_maps
 from trimtab.simcore.report.page import Bullets, Section
-from trimtab.simcore.report.units import counted, show
+from trimtab.simcore.report.units import show
 from trimtab.simcore.run import Run
+from trimtab.simcore.wording import counted
 
 _MAX_NOTES = 50
 

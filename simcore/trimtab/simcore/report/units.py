@@ -24,7 +24,3 @@ def show(value: float, unit: str, sign: str = "") -> str:
     places = max(0, places) if places <= 3 else max(3, places - 2)
     digits = f"{value:{sign},.{places}f}"
     return (digits.rstrip("0").rstrip(".") if places else digits).replace("-", "−") + suffix
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

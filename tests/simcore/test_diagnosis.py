@@ -133,3 +133,14 @@ def test_simulate_prints_the_diagnosis(tmp_path):
     assert "a requested 9 cores and used 1 core." in CliRunner().invoke(app, command).stdout
     (finding,) = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)["findings"]
     assert (finding["cause"], finding["pods"]) == ("over-requested", 1)
+
+
+def test_every_pod_that_never_ran_is_accounted_for():
+    pods = [
+        pod("a", cpu=10),
+        pod("huge", cpu=11),
+        pod("brief", submit=5, duration=0),
+        pod("b", submit=1, duration=9),
+    ]
+    causes = {finding.cause: finding.pods for finding in diagnose(run(cluster(pods)))}
+    assert causes == {diagnosis.TOO_LARGE: 1, diagnosis.NO_LIFETIME: 1, diagnosis.FULL: 1}

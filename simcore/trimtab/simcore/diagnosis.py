@@ -19,6 +19,7 @@ from trimtab.simcore.traces.model import Codes, Trace, Usage
 from trimtab.simcore.wording import counted, printable
 
 NO_NODE, TOO_LARGE, OVER_REQUESTED, FULL, HELD = "no-node", "too-large", "over-requested", "full", "held"
+NO_LIFETIME = "no-lifetime"
 SAMPLES = 40  # of the pods that waited, and as many again of those never placed
 LOW_USE = 2 / 3  # of what is requested
 _LISTED_WORKLOADS = 5
@@ -50,6 +51,9 @@ def diagnose(run: Run) -> list[Finding]:
 
     findings = [_no_node(trace, homeless)] if homeless.any() else []
     findings += [_too_large(trace, eligible, oversized)] if oversized.any() else []
+    if fleeting := int((lost & ~(homeless | oversized | delayed)).sum()):
+        text = f"{counted(fleeting, 'pod')} never ran, having ended at the moment of submission."
+        findings.append(Finding(NO_LIFETIME, fleeting, text))
     moments = defaultdict(list)
     for pod, stands_for in (*_sample(run, delayed & lost), *_sample(run, delayed & ~lost)):
         time_s = run.submit_s[pod] + wait_s[pod] / 2
@@ -99,8 +103,8 @@ def _too_large(trace: Trace, eligible: Bools, pods: Bools) -> Finding:
     else:
         asked = " and ".join(_amount(trace, int(r), requests[r]) for r in np.flatnonzero(requests))
         detail = f"{asked}, which no node has together"
-    text = f"{counted(count, 'pod')} never ran, being larger than any eligible node: {trace.pods.names[pod]} asks for"
-    return Finding(TOO_LARGE, count, f"{text} {detail}.")
+    text = f"{counted(count, 'pod')} never ran, being larger than any eligible node"
+    return Finding(TOO_LARGE, count, f"{text}: {trace.pods.names[pod]} asks for {detail}.")
 
 
 def _sample(run: Run, among: Bools) -> Iterator[tuple[int, float]]:

@@ -4,8 +4,8 @@ A pod goes from WAITING to BOOKED to BOUND to LEFT, and may skip BOOKED. A row t
 a reading no longer includes the pod, so that its load is taken off the node exactly once.
 """
 
-from trimtab.scoring.jit import Record, kernel
-from trimtab.scoring.placement import profiles, task_vectors
+from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.placement import labels, profiles, task_vectors
 from trimtab.scoring.resources import AXIS_COUNT, HOUR_S, WEEK_HOURS, Floats
 from trimtab.scoring.state import BOOKED, BOUND, FREE, LEFT, MAX_COUNTED, WAITING, ClusterState
 
@@ -25,6 +25,7 @@ def enrol(state: ClusterState, workload: int, requests: Floats, batch: bool, dea
         totals.pod_count += 1
     pod = state.pods[row]
     pod.status, pod.workload, pod.node = WAITING, workload, -1
+    pod.on_trial, pod.data_zone, pod.data_rack = False, 0, 0
     pod.batch, pod.sampled, pod.deadline_s = batch, False, deadline_s
     for column in range(MAX_COUNTED):
         pod.requests[column] = requests[column] if column < len(requests) else 0.0
@@ -36,14 +37,17 @@ def book(state: ClusterState, settings: Record, row: int, node_row: int, now_s: 
     """Charge a pod to the node where it is expected to land, in place of any earlier booking."""
     unbook(state, row)
     pod, node = state.pods[row], state.nodes[node_row]
-    workload, vector = state.workloads[pod.workload], state.task_vectors[pod.workload]
+    workload = state.workloads[pod.workload]
     prepare(state, settings, row, now_s)
+    labels.predict(state, settings, row, node_row, now_s)
     pod.status, pod.node, pod.since_s = BOOKED, node_row, now_s
     workload.pods += 1
+    workload.peer_zone, workload.peer_rack = node.zone, node.rack
+    _link(state.pods, node, row)
     _charge(state, pod, 1.0)
     for axis in range(AXIS_COUNT):
         pod.measured[axis] = 0.0
-        pod.present[axis] = task_vectors.expected_now(pod, workload, vector, axis)
+        pod.present[axis] = pod.expected[axis]
         node.present[axis] += pod.present[axis]
 
 
@@ -86,6 +90,7 @@ def unbook(state: ClusterState, row: int) -> None:
         return
     node = state.nodes[pod.node]
     _charge(state, pod, -1.0)
+    _unlink(state.pods, node, row)
     state.workloads[pod.workload].pods -= 1
     for axis in range(AXIS_COUNT):
         node.present[axis] = max(0.0, node.present[axis] - pod.present[axis])
@@ -159,5 +164,24 @@ def refresh(state: ClusterState, settings: Record, now_s: float) -> None:
 def _charge(state: ClusterState, pod: Record, sign: float) -> None:
     workload, vector = state.workloads[pod.workload], state.task_vectors[pod.workload]
     task_vectors.add_demand(state.node_vectors[pod.node], pod, workload, vector, sign)
+    for axis in range(AXIS_COUNT):
+        pod.expected[axis] = task_vectors.expected_now(pod, workload, vector, axis)
     for column in range(MAX_COUNTED):
         state.nodes[pod.node].requested[column] += sign * pod.requests[column]
+
+
+@kernel
+def _link(pods: Records, node: Record, row: int) -> None:
+    pod = pods[row]
+    pod.older, pod.newer = (node.newest, pods[node.newest].newer) if node.pod_count else (row, row)
+    pods[pod.older].newer = pods[pod.newer].older = node.newest = row
+    node.pod_count += 1
+
+
+@kernel
+def _unlink(pods: Records, node: Record, row: int) -> None:
+    pod = pods[row]
+    pods[pod.older].newer, pods[pod.newer].older = pod.newer, pod.older
+    if node.newest == row:
+        node.newest = pod.older
+    node.pod_count -= 1

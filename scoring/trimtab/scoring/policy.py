@@ -40,6 +40,49 @@ class Placement(Document):
     """Pods to measure before a profile fully replaces requests. Ten minutes of one pod count as another."""
 
 
+class Overload(Document):
+    """When a node counts as overloaded. Pressure conditions, kubelet evictions and node OOM kills always do."""
+
+    use_threshold: Number = Field(default=0.95, ge=0.1, le=1)
+    """A share of capacity, on any axis."""
+    stall_threshold: Number = Field(default=0.1, ge=0.001, le=1)
+    """A share of time in which some task waits for the axis, as pressure stall information reports it."""
+    sustain_seconds: Number = Field(default=30, ge=0, le=3600)
+    """How long a node must stay above either threshold."""
+    cool_off_seconds: Number = Field(default=600, ge=0, le=86400)
+    """For this long afterwards, pods that rely on the overloaded axis are steered away."""
+
+
+class Classifier(Document):
+    """The Naive Bayes model that learns which placements overload a node although they seem to fit."""
+
+    enabled: bool = True
+    """Whether it learns and scores."""
+    weight: Number = Field(default=0.1, ge=0, le=10)
+    """What a certain overload costs beside the risk from load, once the model has earned full trust."""
+    trial_seconds: Number = Field(default=300, ge=1, le=86400)
+    """A placement is healthy if its node is not overloaded within this time."""
+    memory_hours: Number = Field(default=72, ge=0.01, le=8760)
+    """How long a node's weakness, or a bad pairing, is held against it."""
+    explore_every: Count = Field(default=100, ge=2, le=1_000_000)
+    """One pod in so many is placed without the model, so that it can find out that it is wrong."""
+
+
+class Deferral(Document):
+    """Holding batch pods behind a scheduling gate. Autoscalers cannot see a gate, so use it on fixed pools."""
+
+    enabled: bool = False
+    """Whether batch pods wait until a node has room for their real usage. Services never do."""
+    load_limit: Number = Field(default=1.25, ge=0.1, le=3)
+    """The share of capacity that a node's load may reach with the pod. For memory it is at most 1."""
+    deviations: Number = Field(default=1.5, ge=0, le=10)
+    """How many standard deviations of that load must fit under the limit too."""
+    max_wait_seconds: Number = Field(default=86400, ge=1, le=2_592_000)
+    """A pod that has waited this long is released, room or not."""
+    max_first_in_line_seconds: Number = Field(default=1800, ge=1, le=2_592_000)
+    """So is one that has been the oldest for this long, which stops smaller pods from starving it."""
+
+
 class Usage(Document):
     """How measurements are taken and how long they hold."""
 
@@ -98,6 +141,9 @@ class Policy(Document):
     mode: Literal["active", "shadow"] = "active"
     """In `shadow`, Trimtab scores and records but changes nothing."""
     placement: Placement = Placement()
+    overload: Overload = Overload()
+    classifier: Classifier = Classifier()
+    deferral: Deferral = Deferral()
     usage: Usage = Usage()
     capacity: Capacity = Capacity()
     baseline: Baseline = Baseline()
@@ -107,3 +153,7 @@ class Policy(Document):
     def steers(self) -> bool:
         """Whether Trimtab's ranks reach kube-scheduler."""
         return self.mode == "active" and self.placement.scorer == "trimtab"
+
+    @property
+    def defers(self) -> bool:
+        return self.steers and self.deferral.enabled

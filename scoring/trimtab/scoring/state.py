@@ -16,6 +16,7 @@ MAX_COUNTED = 12
 
 _BY_AXIS = ("f8", AXIS_COUNT)
 _BY_HOUR = ("f4", (AXIS_COUNT, WEEK_HOURS))
+_FLAGS = ("u1", AXIS_COUNT)
 _COUNTED = ("f8", MAX_COUNTED)
 
 # A TaskVector, or a node's sum of them. Hour 0 is `Totals.hour`, and the rest follow it.
@@ -25,12 +26,26 @@ NODE = record(
     capacity=_BY_AXIS,
     measured=_BY_AXIS,  # the last good reading
     measured_s=_BY_AXIS,  # when it was taken
-    has_reading=("u1", AXIS_COUNT),
-    saturated=("u1", AXIS_COUNT),  # the reading shows what was delivered, and demand may be higher
+    has_reading=_FLAGS,
+    covered=_FLAGS,  # by the newest reading
+    saturated=_FLAGS,  # the reading shows what was delivered, and demand may be higher
     present=_BY_AXIS,  # the reading, plus pods that came since, less pods that left
     background=_BY_AXIS,  # load that belongs to no known pod
     allocatable=_COUNTED,
     requested=_COUNTED,
+    pod_count="i8",
+    newest="i8",  # its pods form a ring through `older` and `newer`
+    zone="i8",  # any number for each name, or 0 if unknown
+    rack="i8",
+    above=_FLAGS,  # past a threshold of overload
+    above_since_s=_BY_AXIS,
+    overloaded=_FLAGS,  # and has stayed there
+    was_overloaded="?",
+    overloaded_s="f8",  # the last time that it was
+    # What overload has shown about the hardware. These three are stored with the classifier.
+    strained=_FLAGS,
+    strained_s=_BY_AXIS,
+    shortfall=_BY_AXIS,  # the share of its capacity that it did not deliver
 )
 
 # What is learned and stored about a workload. Figures describe one of its pods.
@@ -47,7 +62,10 @@ WORKLOAD = record(
     hour_squares=_BY_AXIS,
     life_s="f8",  # how long its pods have lasted
     lives="i8",
-    # The fields below are derived. They change only while no pod is charged to a node.
+    # Derived. The vector and the trust change only while none of its pods is charged to a node.
+    tag="i8",  # names it in `pairs`; from 0 to 2**31, and the same after a restart
+    peer_zone="i8",  # where its newest pod went
+    peer_rack="i8",
     pods="i8",
     outdated="?",
     vector_hour="i8",
@@ -57,6 +75,26 @@ WORKLOAD = record(
     past_mean=_BY_HOUR,
     past_variance=_BY_HOUR,
 )
+
+_DERIVED = ("tag", "peer_zone", "peer_rack", "pods", "vector_hour", "vector_level", "trust")
+
+FEATURES = ("load", "hardware", "pairing", "distance")
+_BY_CLASS = ("f8", (2, len(FEATURES)))
+
+EXAMPLE = record(features=("f8", len(FEATURES)), chance="f8", chance_by_load="f8", overloaded="?")
+
+MODEL = record(
+    count=("f8", 2),
+    mean=_BY_CLASS,
+    variance=_BY_CLASS,
+    earned_weight="f8",
+    has_bad_pairs="?",
+    examples="i8",  # how many wait to be learned
+    due="?",  # they should be learned now
+)
+
+PAIR = record(key="i8", overloads="f4", outcomes="f4", noted_s="f8")
+PAIR_SLOTS, EXAMPLE_SLOTS = 2**16, 2**14
 
 FREE, WAITING, BOOKED, BOUND, LEFT = range(5)
 
@@ -72,8 +110,15 @@ POD = record(
     hours="i8",  # how many hours of its vector are charged to the node
     measured=_BY_AXIS,  # its usage in the last reading, or zero
     present=_BY_AXIS,  # its part of the node's present load
+    expected=_BY_AXIS,  # its usage in this hour, as it is charged
+    on_trial="?",  # `example` waits for its outcome
+    older="i8",
+    newer="i8",
+    data_zone="i8",  # where it says that its data is, or 0
+    data_rack="i8",
     next_free="i8",
     requests=_COUNTED,
+    example=EXAMPLE,
 )
 
 TOTALS = record(
@@ -82,6 +127,8 @@ TOTALS = record(
     pod_count="i8",
     free_pods="i8",
     first_free="i8",
+    decisions="i8",
+    overloads="i8",  # events so far
     sampled_s="f8",  # time of the newest reading learned from
 )
 
@@ -93,6 +140,9 @@ class ClusterState(NamedTuple):
     task_vectors: Records  # VECTOR: one for each workload
     pods: Records  # POD
     totals: Records  # TOTALS, one row
+    model: Records  # MODEL, one row
+    examples: Records  # EXAMPLE
+    pairs: Records  # PAIR
 
 
 def new_state(nodes: int, workloads: int, pods: int) -> ClusterState:
@@ -104,12 +154,15 @@ def new_state(nodes: int, workloads: int, pods: int) -> ClusterState:
         np.zeros(workloads, VECTOR),
         np.zeros(pods, POD),
         np.zeros(1, TOTALS),
+        np.zeros(1, MODEL),
+        np.zeros(EXAMPLE_SLOTS, EXAMPLE),
+        np.zeros(PAIR_SLOTS, PAIR),
     )
 
 
 def with_room(state: ClusterState, nodes: int = 0, workloads: int = 0, pods: int = 0) -> ClusterState:
     """The same cluster, with room for at least so many rows."""
-    wanted = (nodes, nodes, workloads, workloads, pods, 1)
+    wanted = (nodes, nodes, workloads, workloads, pods, 0, 0, 0, 0)
     return ClusterState(*(_grown(rows, count) for rows, count in zip(state, wanted, strict=True)))
 
 
@@ -124,7 +177,7 @@ def _grown(rows: Records, count: int) -> Records:
 def replace_profile(state: ClusterState, row: int, profile: Record) -> None:
     """Take over what was learned elsewhere. Nodes follow at the next `ledger.refresh`."""
     workload = state.workloads[row]
-    derived = [(name, np.copy(workload[name])) for name in ("pods", "vector_hour", "vector_level", "trust")]
+    derived = [(name, np.copy(workload[name])) for name in _DERIVED]
     state.workloads[row] = profile
     for name, value in derived:
         workload[name] = value

@@ -13,7 +13,7 @@ import numpy as np
 from trimtab.scoring.ledger import ROUNDING
 from trimtab.scoring.over_requests import rank_over_requests
 from trimtab.scoring.resources import CPU, MEMORY, Bools, Floats, Ints
-from trimtab.simcore.engine.building import _eligible
+from trimtab.simcore.engine.building import eligibility
 from trimtab.simcore.run import Run
 from trimtab.simcore.traces.model import Codes, Trace, Usage
 from trimtab.simcore.wording import counted, printable
@@ -43,7 +43,7 @@ class _Moment(NamedTuple):
 def diagnose(run: Run) -> list[Finding]:
     """The causes, the one that touched the most pods first. Empty if every pod started at once."""
     trace, wait_s = run.trace, run.wait_s
-    eligible = _eligible(trace)
+    eligible = eligibility(trace)
     lost = run.simulated & (run.node < 0)
     homeless = lost & ~np.asarray(eligible.any(axis=1))[trace.pods.selector.codes + 1]
     oversized = _larger_than_any_node(trace, eligible, lost & ~homeless)

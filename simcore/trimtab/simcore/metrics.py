@@ -17,10 +17,11 @@ class Metric(NamedTuple):
 
 METRICS = {
     "overloaded_node_time": Metric("Overloaded node-time", "share", "lower"),
+    "overload_events": Metric("Overload events", "count", "lower"),
     "excess_demand": Metric("Excess demand", "share", "lower"),
     "peak_cpu_demand": Metric("Peak CPU demand", "share", "lower"),
     "cpu_demand_p99": Metric("CPU demand, p99", "share", "lower"),
-    **{f"{axis}_utilisation": Metric(f"Utilisation of {axis}", "share", "neither") for axis in AXES},
+    **{f"{axis}_utilisation": Metric(f"Utilisation of {axis}".replace("cpu", "CPU"), "share", "neither") for axis in AXES},
     "cpu_requested": Metric("CPU requested", "share", "neither"),
     "never_placed": Metric("Pods never placed", "count", "lower"),
     "pending_share": Metric("Pending share of pod time", "share", "lower"),
@@ -49,6 +50,7 @@ def _loading(run: Run, load: Load) -> dict[str, float]:
     time_below_s = load.histogram_s[CPU].cumsum()
     return {
         "overloaded_node_time": load.overloaded_s.mean() / span_s,
+        "overload_events": load.overloads,
         "excess_demand": load.excess_s / (len(nodes) * span_s),
         "peak_cpu_demand": load.peak[:, CPU].max(),
         "cpu_demand_p99": LOAD_STEP * float(np.searchsorted(time_below_s, 0.99 * time_below_s[-1])),

@@ -17,6 +17,7 @@ class Load:
     """True demand as a share of true capacity. Only `heat` includes the warm-up."""
 
     overloaded_s: Floats  # [node] time above capacity on any axis
+    overloads: int  # how often a node went above it
     excess_s: float  # the integral of load above capacity, summed over nodes and axes
     delivered: Floats  # [axis] the integral of what the nodes delivered, in the axis's unit times seconds
     peak: Floats  # [node, axis]

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +15,9 @@ from trimtab.simcore.engine import loop
 from trimtab.simcore.engine.building import Arrivals, arrivals_of, build, options_of
 from trimtab.simcore.run import Load, Run
 from trimtab.simcore.traces.model import Trace
+
+if TYPE_CHECKING:
+    from trimtab.scoring.placement.learner import Learner
 
 _INSTANTS_PER_TURN = 5000  # short enough for Ctrl-C and a progress bar
 
@@ -36,7 +41,10 @@ def simulate(
     settings, options = settings_of(policy), options_of(trace, policy)
     world = build(trace, arrivals, policy, options, seed, warmup_s)
     clock = world.clock[0]
-    while loop.advance(world, settings, options, _INSTANTS_PER_TURN) != loop.FINISHED:
+    learner = cache(_new_learner)
+    while (status := loop.advance(world, settings, options, _INSTANTS_PER_TURN)) != loop.FINISHED:
+        if status == loop.LABELS_DUE:
+            learner().teach(world.state)
         if progress:
             progress((clock.arrived + clock.finished) / (2 * len(arrivals.order)))
     run = _outcome(trace, policy, seed, arrivals, world)
@@ -51,6 +59,12 @@ def simulate(
 def is_compiled() -> bool:
     """False before the first run on this machine, which takes longer because it compiles."""
     return is_cached(loop.advance)
+
+
+def _new_learner() -> "Learner":
+    from trimtab.scoring.placement.learner import Learner  # River takes most of a second to import
+
+    return Learner()
 
 
 def _outcome(trace: Trace, policy: Policy, seed: int, arrivals: Arrivals, world: loop.World) -> Run:
@@ -83,6 +97,7 @@ def _load(world: loop.World, last_s: float) -> Load:
     periods = max(1, math.ceil((last_s - tally.first_s) / tally.period_s))
     return Load(
         overloaded_s=hosts["overloaded_s"].copy(),
+        overloads=int(tally.overloads),
         excess_s=float(tally.excess_s),
         delivered=tally.delivered.copy(),
         peak=hosts["peak"].copy(),

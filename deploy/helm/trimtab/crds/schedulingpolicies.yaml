@@ -80,6 +80,96 @@ spec:
                       count as another.
                     minimum: 1
                     maximum: 1000
+              overload:
+                type: object
+                description: When a node counts as overloaded. Pressure conditions, kubelet evictions and node OOM
+                  kills always do.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  useThreshold:
+                    type: number
+                    description: A share of capacity, on any axis.
+                    minimum: 0.1
+                    maximum: 1
+                  stallThreshold:
+                    type: number
+                    description: A share of time in which some task waits for the axis, as pressure stall information
+                      reports it.
+                    minimum: 0.001
+                    maximum: 1
+                  sustainSeconds:
+                    type: number
+                    description: How long a node must stay above either threshold.
+                    minimum: 0
+                    maximum: 3600
+                  coolOffSeconds:
+                    type: number
+                    description: For this long afterwards, pods that rely on the overloaded axis are steered away.
+                    minimum: 0
+                    maximum: 86400
+              classifier:
+                type: object
+                description: The Naive Bayes model that learns which placements overload a node although they seem
+                  to fit.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  enabled:
+                    type: boolean
+                    description: Whether it learns and scores.
+                  weight:
+                    type: number
+                    description: What a certain overload costs beside the risk from load, once the model has earned
+                      full trust.
+                    minimum: 0
+                    maximum: 10
+                  trialSeconds:
+                    type: number
+                    description: A placement is healthy if its node is not overloaded within this time.
+                    minimum: 1
+                    maximum: 86400
+                  memoryHours:
+                    type: number
+                    description: How long a node's weakness, or a bad pairing, is held against it.
+                    minimum: 0.01
+                    maximum: 8760
+                  exploreEvery:
+                    type: integer
+                    description: One pod in so many is placed without the model, so that it can find out that it
+                      is wrong.
+                    minimum: 2
+                    maximum: 1000000
+              deferral:
+                type: object
+                description: Holding batch pods behind a scheduling gate. Autoscalers cannot see a gate, so use
+                  it on fixed pools.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  enabled:
+                    type: boolean
+                    description: Whether batch pods wait until a node has room for their real usage. Services never
+                      do.
+                  loadLimit:
+                    type: number
+                    description: The share of capacity that a node's load may reach with the pod. For memory it
+                      is at most 1.
+                    minimum: 0.1
+                    maximum: 3
+                  deviations:
+                    type: number
+                    description: How many standard deviations of that load must fit under the limit too.
+                    minimum: 0
+                    maximum: 10
+                  maxWaitSeconds:
+                    type: number
+                    description: A pod that has waited this long is released, room or not.
+                    minimum: 1
+                    maximum: 2592000
+                  maxFirstInLineSeconds:
+                    type: number
+                    description: So is one that has been the oldest for this long, which stops smaller pods from
+                      starving it.
+                    minimum: 1
+                    maximum: 2592000
               usage:
                 type: object
                 description: How measurements are taken and how long they hold.

@@ -10,6 +10,7 @@ from trimtab.scoring.policy import Policy
 from trimtab.scoring.resources import Floats
 from trimtab.scoring.settings import settings_of
 from trimtab.scoring.state import FREE, MAX_COUNTED, new_state, with_room
+from trimtab.simcore.kube.topology import tag_of
 
 WorkloadKey: TypeAlias = tuple[str, str]  # namespace, name
 
@@ -38,6 +39,7 @@ class Tables:
         if row is None:
             row = self.workloads.claim(key)
             self.state = with_room(self.state, workloads=row + 1)
+            self.state.workloads["tag"][row] = tag_of("/".join(key))
         return row
 
     def counted(self, amounts: Mapping[str, float]) -> Floats:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from trimtab.scoring.jit import Record, kernel, record, vector_kernel
-from trimtab.scoring.observation import is_fresh
+from trimtab.scoring.placement.overload import is_cooling_off, is_fresh, usable_capacity
 from trimtab.scoring.resources import AXIS_COUNT, MEMORY, WEEK_HOURS
-from trimtab.scoring.state import VECTOR
+from trimtab.scoring.state import FEATURES, VECTOR
 
 # The incoming pod, worked out once for all nodes.
 DEMAND = record(
@@ -13,6 +13,7 @@ DEMAND = record(
     weight=("f4", WEEK_HOURS),  # the part of its life that falls in each hour
     hours="i8",
     requests=("f8", 2),
+    features=("f8", len(FEATURES)),  # room for the classifier to work in
 )
 
 MATCH = record(
@@ -20,13 +21,14 @@ MATCH = record(
     peak=("f8", AXIS_COUNT),  # highest expected load with the pod, as a share of capacity
     risk="f8",  # expected load above the limit that the pod adds
     crowding="f8",  # the same for requests, which can shut later pods out of a cool node
+    suspicion="f8",  # the chance of an overload that load does not explain, times the classifier's earned weight
     cosine="f8",
     merit="f8",
     rank="i8",
 )
 
 BASE_SPREAD = 0.1  # no forecast of a node's load is closer than this share of its capacity
-UNMEASURED_SPREAD = 0.3
+DOUBTFUL_SPREAD = 0.3  # for a node that is unmeasured, or was overloaded a moment ago
 # How much of today's surprise, the gap between a node's reading and its forecast, is left after each hour.
 _PERSISTENCE = (0.9 ** np.arange(WEEK_HOURS)).astype(np.float32)
 
@@ -55,10 +57,11 @@ def _offsets(
     """What to add to a node's compound vector: a lasting load, a fading one, and a spread."""
     expected = compound.mean[axis, 0]
     if is_fresh(node, settings, axis, now_s):
+        spread = DOUBTFUL_SPREAD if is_cooling_off(node, settings, axis, now_s) else BASE_SPREAD
         surprise = node.present[axis] - node.background[axis] - expected
-        return node.background[axis], max(0.0, surprise) if node.saturated[axis] else surprise, BASE_SPREAD
+        return node.background[axis], max(0.0, surprise) if node.saturated[axis] else surprise, spread
     requested = node.requested[axis] if axis <= MEMORY else 0.0
-    return max(0.0, requested - expected), 0.0, UNMEASURED_SPREAD
+    return max(0.0, requested - expected), 0.0, DOUBTFUL_SPREAD
 
 
 @vector_kernel
@@ -72,7 +75,7 @@ def measure(
         match.peak[axis] = 0.0
         if not node.capacity[axis] > 0:
             continue
-        scale = np.float32(1 / node.capacity[axis])
+        scale = np.float32(1 / usable_capacity(node, settings, axis, now_s))
         lasting, fading, spread = _offsets(node, compound, settings, axis, now_s)
         base, surprise, floor = np.float32(lasting), np.float32(fading), np.float32(spread * spread)
         peak = np.int32(0)

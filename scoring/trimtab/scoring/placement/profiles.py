@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.jit import Record, Records, inlined_kernel, kernel
 from trimtab.scoring.resources import AXIS_COUNT, HOUR_S, WEEK_HOURS, Floats, Ints
 
 POD_EQUIVALENT_S = 600.0  # watching one pod for this long is as much evidence as a new pod
@@ -30,7 +30,7 @@ def turn_to_hour(workload: Record, hour: int) -> None:
     workload.hour = hour
 
 
-@kernel
+@inlined_kernel
 def begin_sample(workload: Record, time_s: float) -> None:
     if time_s > workload.learned_s or not workload.known:
         # A sample describes the interval that it ends, so one on the hour belongs to the hour before.
@@ -38,7 +38,7 @@ def begin_sample(workload: Record, time_s: float) -> None:
         workload.known, workload.learned_s = True, time_s
 
 
-@kernel
+@inlined_kernel
 def learn_usage(workload: Record, axis: int, usage: float, span_s: float, new_pod: bool) -> None:
     """Count one pod's usage on one axis, which held for `span_s`. Call `begin_sample` first."""
     workload.evidence[axis] += new_pod + span_s / POD_EQUIVALENT_S

@@ -4,9 +4,9 @@ import numpy as np
 
 from trimtab.scoring import ledger
 from trimtab.scoring.jit import Record, Records, kernel
-from trimtab.scoring.observation import is_fresh
-from trimtab.scoring.placement import task_vectors
+from trimtab.scoring.placement import classifier, task_vectors
 from trimtab.scoring.placement.match import measure
+from trimtab.scoring.placement.overload import is_fresh
 from trimtab.scoring.resources import AXIS_COUNT, CPU, HOUR_S, MEMORY
 from trimtab.scoring.state import ClusterState
 
@@ -29,6 +29,7 @@ def rank_nodes(
 ) -> int:
     """Rank the nodes in `matches` for a waiting pod. Returns the best one's place, or -1 for no opinion."""
     describe_demand(state, settings, row, demand, now_s)
+    trust = _classifier_trust(state, settings)
     best, measured = -1, False
     for place in range(len(matches)):
         match = matches[place]
@@ -37,8 +38,17 @@ def rank_nodes(
             continue
         node = state.nodes[match.node]
         measure(match, demand, node, state.node_vectors[match.node], settings, now_s)
-        cost = match.risk + settings.crowding_weight * match.crowding + NEGLIGIBLE_RISK
-        match.merit = settings.cosine_weight * match.cosine - np.log(cost)
+        match.suspicion = 0.0
+        if trust > 0:
+            classifier.describe(demand.features, state, settings, row, match.node, now_s)
+            chance, chance_by_load = classifier.chances(state.model[0], demand.features)
+            match.suspicion = trust * max(0.0, chance - chance_by_load)
+        cost = (
+            match.risk
+            + settings.crowding_weight * match.crowding
+            + settings.classifier_weight * match.suspicion
+        )
+        match.merit = settings.cosine_weight * match.cosine - np.log(cost + NEGLIGIBLE_RISK)
         measured |= is_fresh(node, settings, CPU, now_s) or is_fresh(node, settings, MEMORY, now_s)
         if best < 0 or match.merit > matches[best].merit:
             best = place
@@ -50,11 +60,19 @@ def rank_nodes(
 
 
 @kernel
+def _classifier_trust(state: ClusterState, settings: Record) -> float:
+    totals = state.totals[0]
+    totals.decisions += 1
+    exploring = totals.decisions % settings.explore_every == 0
+    return float(state.model[0].earned_weight) if settings.classifies and not exploring else 0.0
+
+
+@kernel
 def has_headroom(match: Record, settings: Record) -> bool:
     peak = 0.0
     for axis in range(AXIS_COUNT):
         peak = max(peak, match.peak[axis])
-    return bool(peak <= settings.load_limit)
+    return bool(peak <= settings.load_limit and match.suspicion < 0.5)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, kernel, vector_kernel
+from trimtab.scoring.jit import Record, inlined_kernel, kernel, vector_kernel
 from trimtab.scoring.placement.profiles import turn_to_hour
 from trimtab.scoring.resources import (
     AXIS_COUNT,
@@ -83,12 +83,12 @@ def clear(vector: Record, hours: int) -> None:
             vector.mean[axis, hour] = vector.variance[axis, hour] = 0
 
 
-@kernel
+@inlined_kernel
 def has_drifted(workload: Record, node: Record, settings: Record) -> bool:
     """Whether the profile has moved so far that its vector should not wait for the next hour."""
     for axis in range(AXIS_COUNT):
         known = workload.vector_level[axis]
-        if _trust(workload, settings, axis) != workload.trust[axis]:
+        if workload.trust[axis] < 1 and _trust(workload, settings, axis) != workload.trust[axis]:
             return True
         if abs(workload.level[axis] - known) > MATERIAL_CHANGE * known + NOTICEABLE * node.capacity[axis]:
             return True

@@ -8,7 +8,7 @@ from trimtab.scoring.resources import CPU, MEMORY
 from trimtab.scoring.state import ClusterState
 from trimtab.simcore.engine import formulas
 from trimtab.simcore.engine.formulas import Pair
-from trimtab.simcore.engine.world import NOBODY, Scheduler, Truth
+from trimtab.simcore.engine.world import Scheduler, Truth
 
 TRIMTAB, STOCK, TRIMARAN_TLP, TRIMARAN_LVRB, KOORDINATOR = range(5)
 SCORERS = ("trimtab", "stock", "trimaran-tlp", "trimaran-lvrb", "koordinator")
@@ -33,11 +33,13 @@ def target_load_packing(
         return 0
     cores = scheduler.views[node_row].mean[CPU]
     cores += formulas.packing_estimate(state.pods[row].requests[CPU], scheduler.shapes[shape].limits[CPU])
-    other = truth.hosts[node_row].newest
-    while other != NOBODY and state.pods[other].since_s > node.measured_s[CPU] - RECENT_S:
+    other = node.newest
+    for _ in range(node.pod_count):
+        if state.pods[other].since_s <= node.measured_s[CPU] - RECENT_S:
+            break
         limit = scheduler.shapes[truth.tasks[truth.runners[other].task].shape].limits[CPU]
         cores += formulas.packing_estimate(state.pods[other].requests[CPU], limit)
-        other = truth.runners[other].older
+        other = state.pods[other].older
     return formulas.target_load_packing(100 * cores / node.capacity[CPU], options.target_cpu_percent)
 
 
@@ -73,15 +75,17 @@ def load_aware(
         return 0
     cores, memory = _estimate(state, scheduler.shapes[shape], options, row)
     cores, memory = cores + node.measured[CPU], memory + node.measured[MEMORY]
-    other = truth.hosts[node_row].newest
-    while other != NOBODY and state.pods[other].since_s > node.measured_s[CPU] - RECENT_S:
+    other = node.newest
+    for _ in range(node.pod_count):
+        if state.pods[other].since_s <= node.measured_s[CPU] - RECENT_S:
+            break
         pod = state.pods[other]
         guess = _estimate(
             state, scheduler.shapes[truth.tasks[truth.runners[other].task].shape], options, other
         )
         cores += max(0.0, guess[CPU] - pod.measured[CPU])
         memory += max(0.0, guess[MEMORY] - pod.measured[MEMORY])
-        other = truth.runners[other].older
+        other = state.pods[other].older
     if formulas.rounded(100 * cores / node.allocatable[CPU]) > options.cpu_threshold_percent:
         return -1
     if formulas.rounded(100 * memory / node.allocatable[MEMORY]) > options.memory_threshold_percent:

@@ -17,6 +17,7 @@ from trimtab.simcore.engine.heap import new_heap
 from trimtab.simcore.engine.kube_scheduler import nodes_to_find
 from trimtab.simcore.engine.loop import World
 from trimtab.simcore.engine.world import NOBODY, Monitoring, Scheduler, Truth
+from trimtab.simcore.kube.topology import location_of
 from trimtab.simcore.traces.model import Trace
 
 MAX_SCRAPES = 20_000_000
@@ -56,7 +57,8 @@ def options_of(trace: Trace, policy: Policy) -> Record:
         steers=policy.steers and scrapes,
         learns=learns,
         scrapes=scrapes,
-        filters_by_usage=scorer == "koordinator" or baseline.right_size_requests,
+        defers=policy.defers and scrapes,
+        filters_by_usage=scorer == "koordinator" or policy.defers or baseline.right_size_requests,
         delay_s=simulation.metrics_delay_seconds,
         quiet_s=settled_s if scrapes else 0.0,
         columns=len(trace.resources) + 1,
@@ -84,6 +86,7 @@ def build(
     watched_s = (first_s - options.delay_s) // interval_s * interval_s
     clock["now_s"], clock["busy_s"] = watched_s, first_s
     clock["next_scrape_s"] = watched_s if options.scrapes else np.inf
+    clock["first_in_line"] = NOBODY
     clock["random"] = np.random.SeedSequence(seed).generate_state(1, np.uint64)
     scheduler = _scheduler(
         trace, arrivals, tasks, by_workload=bool(options.filters_by_usage and options.learns)
@@ -113,12 +116,14 @@ def _state(trace: Trace, pod_count: int) -> ClusterState:
     state.nodes["capacity"] = np.nan_to_num(nodes.capacity)
     allocatable = np.insert(nodes.allocatable, POD_COUNT, nodes.max_pods, axis=1)
     state.nodes["allocatable"][:, : allocatable.shape[1]] = allocatable
+    state.workloads["tag"] = np.arange(len(state.workloads))
+    state.nodes["zone"], state.nodes["rack"] = np.array([location_of(labels) for labels in nodes.labels]).T
     return state
 
 
 def _truth(trace: Trace, tasks: Records, warmup_s: float) -> Truth:
     hosts, tally = np.zeros(len(trace.nodes), rows.HOST), np.zeros(1, rows.TALLY)
-    hosts["capacity"], hosts["newest"] = np.nan_to_num(trace.nodes.true_capacity), NOBODY
+    hosts["capacity"] = hosts["sound_capacity"] = np.nan_to_num(trace.nodes.true_capacity)
     tally["first_s"] = first_s = tasks["submit_s"][0]
     tally["measured_from_s"] = first_s + warmup_s
     span_s = (tasks["submit_s"] + tasks["duration_s"]).max() - first_s
@@ -128,7 +133,7 @@ def _truth(trace: Trace, tasks: Records, warmup_s: float) -> Truth:
     offsets, times_s, demands = (np.require(column, requirements="CW") for column in usage)
     runners = np.zeros(len(tasks) + 1, rows.RUNNER)
     heaps = new_heap(len(runners)), new_heap(len(hosts))
-    return Truth(tasks, runners, hosts, tally, *heaps, offsets, times_s, demands)
+    return Truth(tasks, runners, hosts, tally, *heaps, trace.faults, offsets, times_s, demands)
 
 
 def _scheduler(trace: Trace, arrivals: Arrivals, tasks: Records, by_workload: bool) -> Scheduler:
@@ -148,7 +153,7 @@ def _scheduler(trace: Trace, arrivals: Arrivals, tasks: Records, by_workload: bo
     return Scheduler(
         shapes=shapes,
         requests=np.ascontiguousarray(np.insert(pods.requests[examples], POD_COUNT, 1, axis=1), np.float64),
-        eligible=_eligible(trace),
+        eligible=eligibility(trace),
         parked=np.zeros(len(shapes), np.int64),
         turns=new_heap(len(shapes)),
         views=views,
@@ -169,7 +174,7 @@ def _group(columns: list[Floats]) -> tuple[Ints, Ints]:
     return groups, order[opens]
 
 
-def _eligible(trace: Trace) -> Bools:
+def eligibility(trace: Trace) -> Bools:
     """Row 0 is for pods with no selector."""
     having: dict[tuple[str, str], list[int]] = {}
     for node, labels in enumerate(trace.nodes.labels):

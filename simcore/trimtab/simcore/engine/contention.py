@@ -4,19 +4,15 @@ import numpy as np
 
 from trimtab.scoring.jit import Record, kernel
 from trimtab.scoring.resources import AXIS_COUNT
-from trimtab.simcore.engine import heap, tally
-from trimtab.simcore.engine.world import NOBODY, Truth
+from trimtab.scoring.state import ClusterState
+from trimtab.simcore.engine import faults, heap, tally
+from trimtab.simcore.engine.world import Truth
 
 
 @kernel
 def add_runner(truth: Truth, row: int, task_row: int, now_s: float) -> None:
     runner, task = truth.runners[row], truth.tasks[task_row]
-    host = truth.hosts[task.node]
     runner.task, runner.batch, runner.slowdown = task_row, task.batch, 1.0
-    runner.older, runner.newer = host.newest, NOBODY
-    if host.newest != NOBODY:
-        truth.runners[host.newest].newer = row
-    host.newest = row
 
     first, end = truth.usage_offsets[task.series], truth.usage_offsets[task.series + 1]
     runner.recorded, runner.cursor_end = first < end, end
@@ -31,26 +27,15 @@ def add_runner(truth: Truth, row: int, task_row: int, now_s: float) -> None:
 
 
 @kernel
-def remove_runner(truth: Truth, row: int) -> None:
-    runner = truth.runners[row]
-    if runner.older != NOBODY:
-        truth.runners[runner.older].newer = runner.newer
-    if runner.newer != NOBODY:
-        truth.runners[runner.newer].older = runner.older
-    else:
-        truth.hosts[truth.tasks[runner.task].node].newest = runner.older
-
-
-@kernel
-def settle(truth: Truth, node: int, now_s: float) -> None:
+def settle(truth: Truth, state: ClusterState, node: int, now_s: float) -> None:
     """Account for the time since the node last changed, then work out its demand and its pods' ends anew."""
     host = truth.hosts[node]
     tally.add(truth.tally[0], truth.hosts, node, now_s)
     for axis in range(AXIS_COUNT):
         host.demand[axis] = 0.0
-    next_change_s, slowed = np.inf, False
-    row = host.newest
-    while row != NOBODY:
+    next_change_s, slowed = faults.apply(truth, state, node, now_s), False
+    row = state.nodes[node].newest
+    for _ in range(state.nodes[node].pod_count):
         runner = truth.runners[row]
         if runner.change_s <= now_s:
             _follow_usage(truth, runner, now_s)
@@ -58,13 +43,13 @@ def settle(truth: Truth, node: int, now_s: float) -> None:
             host.demand[axis] += runner.demand[axis]
         next_change_s = min(next_change_s, runner.change_s)
         slowed |= runner.slowdown != 1
-        row = runner.older
-    host.occupied = host.newest != NOBODY
+        row = state.pods[row].older
+    host.occupied = state.nodes[node].pod_count > 0
     heap.put(truth.changes, node, next_change_s, node)
     for axis in range(AXIS_COUNT):
         slowed |= tally.load(host, axis) > 1
     if slowed:
-        _retime(truth, host, now_s)
+        _retime(truth, state, node, now_s)
 
 
 @kernel
@@ -77,9 +62,9 @@ def _follow_usage(truth: Truth, runner: Record, now_s: float) -> None:
 
 
 @kernel
-def _retime(truth: Truth, host: Record, now_s: float) -> None:
-    row = host.newest
-    while row != NOBODY:
+def _retime(truth: Truth, state: ClusterState, node: int, now_s: float) -> None:
+    host, row = truth.hosts[node], state.nodes[node].newest
+    for _ in range(state.nodes[node].pod_count):
         runner = truth.runners[row]
         slowdown = _slowdown(runner, host) if runner.batch else 1.0
         if slowdown != runner.slowdown:
@@ -87,7 +72,7 @@ def _retime(truth: Truth, host: Record, now_s: float) -> None:
             task.end_s = now_s + (task.end_s - now_s) * slowdown / runner.slowdown
             runner.slowdown = slowdown
             heap.put(truth.ends, row, task.end_s, runner.task)
-        row = runner.older
+        row = state.pods[row].older
 
 
 @kernel

@@ -10,12 +10,13 @@ import numpy as np
 
 from trimtab.scoring import ledger
 from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.placement import deferral
 from trimtab.scoring.state import ClusterState
 from trimtab.simcore.engine import baselines, contention, heap, kube_scheduler, monitoring, pending
 from trimtab.simcore.engine.baselines import TRIMARAN_LVRB, TRIMARAN_TLP
 from trimtab.simcore.engine.world import NOBODY, Monitoring, Scheduler, Truth
 
-FINISHED, PAUSED = range(2)
+FINISHED, PAUSED, LABELS_DUE = range(3)
 
 
 class World(NamedTuple):
@@ -28,9 +29,11 @@ class World(NamedTuple):
 
 @kernel
 def advance(world: World, settings: Record, options: Record, instants: int) -> int:
-    """Simulate at most so many instants."""
+    """Simulate at most so many instants, or until the classifier has something to learn."""
     clock = world.clock[0]
     for _ in range(instants):
+        if world.state.model[0].due:
+            return LABELS_DUE
         now_s = _next_instant_s(world, settings, options)
         if now_s == np.inf:
             return FINISHED
@@ -41,7 +44,7 @@ def advance(world: World, settings: Record, options: Record, instants: int) -> i
         pending.wake(world.scheduler, world.state, options, clock, read and options.filters_by_usage)
         _place(world, settings, options)
         while heap.first_key(world.truth.changes) <= now_s:
-            contention.settle(world.truth, heap.pop(world.truth.changes), now_s)
+            contention.settle(world.truth, world.state, heap.pop(world.truth.changes), now_s)
         if clock.next_scrape_s <= now_s:
             monitoring.scrape(world.monitoring, world.truth, world.state, clock)
             clock.next_scrape_s += settings.interval_s
@@ -68,7 +71,6 @@ def _complete(world: World, options: Record) -> None:
     while heap.first_key(truth.ends) <= clock.now_s:
         row = heap.pop(truth.ends)
         pod = world.state.pods[row]
-        contention.remove_runner(truth, row)
         heap.put(truth.changes, pod.node, clock.now_s, pod.node)
         kube_scheduler.account(world.scheduler.views[pod.node], pod, -1.0)
         pending.note_room(world.scheduler, clock, pod.node)
@@ -113,16 +115,50 @@ def _place(world: World, settings: Record, options: Record) -> None:
         ledger.prepare(state, settings, row, clock.now_s)
         if options.right_size_requests:
             baselines.right_size(state.pods[row], state.workloads[task.workload], options)
-        if task.node == NOBODY:
-            task.node = kube_scheduler.choose_node(
-                scheduler, world.truth, state, settings, options, clock, row, shape
-            )
+        if task.node == NOBODY and options.defers and task.batch:
+            task.node = _pass_gate(world, settings, options, row, task_row)
+        elif task.node == NOBODY:
+            task.node = _schedule(world, settings, options, row, shape)
         if task.node == NOBODY:
             ledger.release(state, row, clock.now_s)
             pending.park(scheduler, clock, shape)
         else:
             _start(world, settings, row, task_row)
             pending.leave(scheduler, tasks, shape)
+
+
+@kernel
+def _schedule(world: World, settings: Record, options: Record, row: int, shape: int) -> int:
+    scheduler, clock = world.scheduler, world.clock[0]
+    return kube_scheduler.choose_node(
+        scheduler, world.truth, world.state, settings, options, clock, row, shape
+    )
+
+
+@kernel
+def _pass_gate(world: World, settings: Record, options: Record, row: int, task_row: int) -> int:
+    """The node that the operator releases a deferred pod to, or NOBODY."""
+    clock, scheduler, task = world.clock[0], world.scheduler, world.truth.tasks[task_row]
+    shape = scheduler.shapes[task.shape]
+    if not shape.first_released:
+        if clock.first_in_line == NOBODY or task_row < clock.first_in_line:
+            clock.first_in_line, clock.first_in_line_s = task_row, clock.now_s
+        found = 0
+        for candidate in range(len(scheduler.views)):
+            scheduler.matches[found].node = candidate
+            found += scheduler.eligible[shape.selector, candidate]
+        matches = scheduler.matches[:found]
+        node = deferral.choose(world.state, settings, row, matches, scheduler.demand[0], clock.now_s)
+        first_in_line_s = clock.now_s - clock.first_in_line_s if task_row == clock.first_in_line else 0.0
+        if node == NOBODY and not deferral.is_overdue(settings, clock.now_s - task.submit_s, first_in_line_s):
+            return NOBODY
+        if task_row == clock.first_in_line:
+            clock.first_in_line = NOBODY
+        if node != NOBODY:
+            return node
+    node = _schedule(world, settings, options, row, task.shape)
+    shape.first_released = node == NOBODY  # a gate cannot be put back
+    return node
 
 
 @kernel

@@ -16,7 +16,10 @@ def add(tally: Record, hosts: Records, node: int, now_s: float) -> None:
     """Count the node's load, which has held since it was last settled."""
     host = hosts[node]
     from_s, host.settled_s = host.settled_s, now_s
-    if now_s <= from_s or not host.occupied:
+    if now_s <= from_s:
+        return
+    was_overloaded, host.overloaded = host.overloaded, False
+    if not host.occupied:
         return
     while now_s - tally.first_s > HEAT_PERIODS * tally.period_s:
         _double_periods(tally, hosts)
@@ -35,7 +38,9 @@ def add(tally: Record, hosts: Records, node: int, now_s: float) -> None:
             tally.excess_s += span_s * max(0.0, share - 1)
             tally.delivered[axis] += span_s * min(host.demand[axis], host.capacity[axis])
     if busiest > 1:
+        host.overloaded = True
         host.overloaded_s += span_s
+        tally.overloads += span_s > 0 and not was_overloaded
 
 
 @kernel

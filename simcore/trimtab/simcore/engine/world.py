@@ -37,13 +37,12 @@ SHAPE = record(
     selector="i8",  # row of `Scheduler.eligible`
     first="i8",
     last="i8",
+    first_released="?",  # a limit has taken the first pod's gate away
 )
 
 # A running pod, in the same row as in `ClusterState.pods`.
 RUNNER = record(
     task="i8",
-    older="i8",  # the pods of a node are linked, newest first
-    newer="i8",
     cursor="i8",  # its next row of usage
     cursor_end="i8",
     recorded="?",
@@ -54,9 +53,10 @@ RUNNER = record(
 )
 
 HOST = record(
-    capacity=_BY_AXIS,  # what the hardware really delivers
+    sound_capacity=_BY_AXIS,  # what the hardware really delivers
+    capacity=_BY_AXIS,  # and what is left of that by the faults of the moment
     demand=_BY_AXIS,
-    newest="i8",
+    overloaded="?",
     occupied="?",
     settled_s="f8",
     overloaded_s="f8",
@@ -69,6 +69,7 @@ TALLY = record(
     measured_from_s="f8",
     period_s="f8",
     excess_s="f8",
+    overloads="i8",
     delivered=_BY_AXIS,
     histogram_s=("f8", (BUSIEST + 1, LOAD_STEPS)),
 )
@@ -96,6 +97,8 @@ CLOCK = record(
     changed_nodes="i8",
     next_node="i8",  # where kube-scheduler's search for feasible nodes resumes
     candidates="i8",  # how many it found last time
+    first_in_line="i8",  # the oldest deferred pod, or NOBODY
+    first_in_line_s="f8",  # since when
     random="u8",
 )
 
@@ -107,6 +110,7 @@ class Truth(NamedTuple):
     tally: Records  # TALLY, one row
     ends: Records  # heap of runners
     changes: Records  # heap of hosts, by the next change in their demand
+    faults: Records  # FAULT
     usage_offsets: Ints
     usage_times_s: Floats
     usage_demands: Demands

@@ -41,7 +41,11 @@ def with_nodes(trace: Trace, count: int) -> Trace:
     if gone.any():
         note += f", and left out {gone.sum():,} pods that stay on the others"
     pods = _rows(replace(pods, recorded_node=recorded_node), np.flatnonzero(~gone))
-    return replace(trace, nodes=_rows(trace.nodes, kept), pods=pods, notes=(*trace.notes, note))
+    faults = trace.faults[(trace.faults["node"] == NONE) | np.isin(trace.faults["node"], kept)]
+    faults["node"] = new_row[faults["node"]]
+    return replace(
+        trace, nodes=_rows(trace.nodes, kept), pods=pods, faults=faults, notes=(*trace.notes, note)
+    )
 
 
 def _rows(table: _Table, rows: Ints) -> _Table:

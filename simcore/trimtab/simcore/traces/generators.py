@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.scoring.errors import InputError
-from trimtab.scoring.resources import AXIS_COUNT, DAY_HOURS, HOUR_S, WEEK_HOURS, Floats
+from trimtab.scoring.resources import AXIS_COUNT, CPU, DAY_HOURS, DISK, HOUR_S, WEEK_HOURS, Floats
 from trimtab.simcore.traces.folder.layout import MAX_NODES, MAX_PODS
-from trimtab.simcore.traces.model import Coded, Nodes, Pods, Trace, Usage
+from trimtab.simcore.traces.model import FAULT, NONE, Coded, Nodes, Pods, Trace, Usage
 from trimtab.simcore.traces.synthetic import generate_services
 
 PREFIX = "generated:"
@@ -40,6 +40,31 @@ def _batch(seed: int, nodes: int, pods: int) -> Trace:
     made, demand = _jobs(np.random.default_rng(seed), pods, 16, np.ones(6), 1.1 * nodes, appetite=1.4)
     usage = Usage(np.arange(len(demand) + 1), np.zeros(len(demand)), demand.astype(np.float32))
     return Trace(_nodes(nodes), made, usage)
+
+
+def _steady(seed: int, nodes: int, days: int) -> Trace:
+    """Small jobs at a load that fits, on nodes that deliver what they declare."""
+    if nodes * days > _MAX_SERVICE_NODE_DAYS:
+        raise InputError(f"nodes times days is beyond the limit of {_MAX_SERVICE_NODE_DAYS:,}")
+    random, hours = np.random.default_rng(seed), np.ones(days * DAY_HOURS)
+    made, demand = _jobs(random, 400 * nodes * days, 12, hours, 0.45 * nodes, appetite=1.0, pods_per_job=2)
+    return Trace(_nodes(nodes), made, Usage(np.arange(13), np.zeros(12), demand.astype(np.float32)))
+
+
+def _slow_disk(seed: int, nodes: int, days: int, healed_s: float = np.inf) -> Trace:
+    """The same, but every fourth node's disk has a third of its declared speed."""
+    faults = [(node, NONE, NONE, DISK, 1 / 3, 0, healed_s) for node in range(0, nodes, 4)]
+    return replace(_steady(seed, nodes, days), faults=np.array(faults, FAULT))
+
+
+def _healing(seed: int, nodes: int, days: int) -> Trace:
+    """The slow disks are mended halfway."""
+    return _slow_disk(seed, nodes, days, healed_s=days * DAY_HOURS * HOUR_S / 2)
+
+
+def _interference(seed: int, nodes: int, days: int) -> Trace:
+    """A node that runs the first two workloads together delivers a third of its cpu."""
+    return replace(_steady(seed, nodes, days), faults=np.array([(NONE, 0, 1, CPU, 1 / 3, 0, np.inf)], FAULT))
 
 
 def _week(seed: int, nodes: int, pods: int) -> Trace:
@@ -79,7 +104,13 @@ def _week(seed: int, nodes: int, pods: int) -> Trace:
 
 
 def _jobs(
-    random: np.random.Generator, count: int, kinds: int, rhythm: Floats, busy_nodes: float, appetite: float
+    random: np.random.Generator,
+    count: int,
+    kinds: int,
+    rhythm: Floats,
+    busy_nodes: float,
+    appetite: float,
+    pods_per_job: int = _PODS_PER_JOB,
 ) -> tuple[Pods, Floats]:
     """Batch pods whose requests would fill `busy_nodes` on average, and each workload's steady demand.
 
@@ -91,7 +122,7 @@ def _jobs(
     demand = np.array(list(_DIETS.values()))[diet] * appetite * _NODE * (cores / _NODE[0])[:, None]
     demand *= random.lognormal(0, 0.3, (kinds, AXIS_COUNT))
 
-    job = np.r_[0, (random.random(count - 1) < 1 / _PODS_PER_JOB).cumsum()]
+    job = np.r_[0, (random.random(count - 1) < 1 / pods_per_job).cumsum()]
     job_count = int(job[-1]) + 1
     hour = random.choice(len(rhythm), job_count, p=rhythm / rhythm.sum())
     submit_s = np.sort((hour + random.random(job_count)) * HOUR_S).round()[job]
@@ -115,10 +146,15 @@ class _Generator(NamedTuple):
     defaults: dict[str, int]
 
 
+_SMALL = {"seed": 0, "nodes": 12, "days": 4}
 GENERATORS = {
     "services": _Generator(_services, {"seed": 0, "nodes": 10, "days": 21}),
     "batch": _Generator(_batch, {"seed": 0, "nodes": 12, "pods": 2000}),
     "week": _Generator(_week, {"seed": 0, "nodes": 100, "pods": 100_000}),
+    "steady": _Generator(_steady, _SMALL),
+    "slow-disk": _Generator(_slow_disk, _SMALL),
+    "healing": _Generator(_healing, _SMALL),
+    "interference": _Generator(_interference, _SMALL),
 }
 _BOUNDS = {"seed": (0, 2**32), "nodes": (1, MAX_NODES), "pods": (1, MAX_PODS), "days": (1, 366)}
 

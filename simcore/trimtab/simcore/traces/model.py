@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from trimtab.scoring.jit import Records, record
 from trimtab.scoring.resources import AXIS_COUNT, Bools, Floats, Ints
 
 Codes: TypeAlias = NDArray[np.int32]
@@ -22,6 +23,10 @@ _Value = TypeVar("_Value")
 NONE = -1  # the code of an empty cell
 DEFAULT_MAX_PODS = 110  # the kubelet's
 GPU = "gpu"  # its name in `Trace.resources`
+
+# From `start_s` to `end_s`, a node delivers only `factor` of its capacity on `axis`, provided that it runs
+# both `workload` and `other`. NONE in any of the three means any.
+FAULT = record(node="i8", workload="i8", other="i8", axis="i8", factor="f8", start_s="f8", end_s="f8")
 
 
 class Coded(NamedTuple, Generic[_Value]):
@@ -142,3 +147,4 @@ class Trace:
     epoch_s: float | None = None  # the Unix time of second 0, if known
     window_start_s: float | None = None  # when recording began; pods from before it were in mid-flight
     notes: tuple[str, ...] = ()  # what the reader left out or assumed, for the user to see
+    faults: Records = field(default_factory=lambda: np.empty(0, FAULT))

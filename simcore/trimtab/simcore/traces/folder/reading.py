@@ -9,6 +9,7 @@ import numpy as np
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.resources import AXES, AXIS_COUNT, Floats
 from trimtab.simcore.traces.folder import layout
+from trimtab.simcore.traces.folder.faults import FAULT_COLUMNS, MAX_FAULTS, read_faults
 from trimtab.simcore.traces.folder.references import lookup, merge_spellings, read_jobs, read_labels
 from trimtab.simcore.traces.model import DEFAULT_MAX_PODS, NONE, Coded, Codes, Nodes, Pods, Trace, Usage
 from trimtab.simcore.traces.tables.cells import read_date_s
@@ -52,7 +53,11 @@ def read_folder(folder: Path) -> Trace:
         if count:
             notes.append(f"{usage_path.name}: {count:,} {note}")
     pods = replace(pods, series=pod_series)
-    return Trace(nodes, pods, usage, resources, predecessors, epoch_s, manifest.window_start, tuple(notes))
+    trace = Trace(nodes, pods, usage, resources, predecessors, epoch_s, manifest.window_start, tuple(notes))
+    if not layout.table_files(folder, "faults"):
+        return trace
+    fault_table = read_table(_find(folder, "faults"), FAULT_COLUMNS, max_rows=MAX_FAULTS)
+    return replace(trace, faults=read_faults(fault_table, trace))
 
 
 def _find(folder: Path, table: str) -> Path:

@@ -14,12 +14,15 @@ from trimtab.scoring.errors import InputError
 from trimtab.scoring.resources import AXES
 from trimtab.simcore.atomic import replacing
 from trimtab.simcore.traces.folder import layout
+from trimtab.simcore.traces.folder.faults import fault_columns
 from trimtab.simcore.traces.model import DEFAULT_MAX_PODS, NONE, Codes, Labels, Trace
 
 
 def write_folder(trace: Trace, folder: Path) -> None:
     """No existing file is replaced until all the new ones have been written."""
     tables = {"nodes": _nodes(trace), "pods": _pods(trace), "usage": _usage(trace)}
+    if len(trace.faults) or (folder / "faults.parquet").exists():
+        tables["faults"] = fault_columns(trace)
     epoch = None if trace.epoch_s is None else datetime.fromtimestamp(trace.epoch_s, UTC).isoformat()
     manifest = layout.Manifest(version=layout.FORMAT_VERSION, epoch=epoch, window_start=trace.window_start_s)
     try:

@@ -8,9 +8,9 @@ import numpy as np
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.resources import Ints
 from trimtab.simcore.traces.eligibility import PINNED
-from trimtab.simcore.traces.model import NONE, Coded, Nodes, Pods, Trace, Usage
+from trimtab.simcore.traces.model import NONE, Coded, JobLog, Nodes, Pods, Trace, Usage
 
-_Table = TypeVar("_Table", Nodes, Pods)
+_Table = TypeVar("_Table", Nodes, Pods, JobLog)
 
 
 def before(trace: Trace, end_s: float) -> Trace:
@@ -23,6 +23,7 @@ def before(trace: Trace, end_s: float) -> Trace:
         pods=replace(pods, duration_s=duration_s),
         usage=Usage(np.searchsorted(kept, usage.offsets), usage.time_s[kept], usage.demand[kept]),
         predecessors=trace.predecessors[np.isin(trace.predecessors, pods.job.codes).all(axis=1)],
+        log=trace.log and _rows(trace.log, np.flatnonzero(trace.log.submit_s < end_s)),
     )
 
 

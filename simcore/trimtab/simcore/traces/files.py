@@ -25,8 +25,8 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
 }
 
 
-def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
-    """The file's content, decompressed if its first bytes say so, whatever its name."""
+def read_bytes(path: Path, max_bytes: int = MAX_BYTES, first: int | None = None) -> bytes:
+    """The content, or its `first` bytes, decompressed if the file's start says so, whatever its name."""
     too_large = InputError(f"{path}: holds more than the limit of {max_bytes / 2**20:,.0f} MiB")
     try:
         if path.stat().st_size > max_bytes:
@@ -35,6 +35,8 @@ def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
             start = raw.peek(8)
             opener = next((o for magic, o in _DECOMPRESSORS.items() if start.startswith(magic)), None)
             stream = opener(raw) if opener else raw
+            if first is not None:
+                return bytes(stream.read(first))
             content = bytearray()
             while chunk := stream.read(_CHUNK_BYTES):
                 content += chunk

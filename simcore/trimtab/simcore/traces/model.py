@@ -137,6 +137,31 @@ class Usage:
 
 
 @dataclass(frozen=True)
+class JobLog:
+    """Every job of a batch system's log as it was recorded, in order of submission. Unknown times are NaN.
+
+    The trace's pods are the jobs of the same names that can be simulated.
+    """
+
+    names: Sequence[str]
+    submit_s: Floats
+    start_s: Floats  # NaN too for a job that never started
+    end_s: Floats  # when it finished, or was cancelled while it waited
+    run_s: Floats  # not cut down to the estimate; NaN unless it both started and ended
+    is_unfinished: Bools  # still waiting or running when the log was written
+    processors: Ints  # not above zero where unknown
+    estimate_s: Floats
+    user: Coded[str]
+    group: Coded[str]
+    executable: Coded[str]
+    queue: Coded[str]
+    partition: Coded[str]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+@dataclass(frozen=True)
 class Trace:
     nodes: Nodes
     pods: Pods
@@ -148,3 +173,4 @@ class Trace:
     window_start_s: float | None = None  # when recording began; pods from before it were in mid-flight
     notes: tuple[str, ...] = ()  # what the reader left out or assumed, for the user to see
     faults: Records = field(default_factory=lambda: np.empty(0, FAULT))
+    log: JobLog | None = None  # what a batch system recorded, before any cleaning

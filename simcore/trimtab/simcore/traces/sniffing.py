@@ -36,7 +36,7 @@ class Source:
         if path not in self._heads:
             if not path.is_file():
                 raise InputError(f"{path}: is a pipe or a device; save the trace in a file first")
-            start = read_bytes(path)[:_HEAD_BYTES]
+            start = read_bytes(path, first=_HEAD_BYTES)
             is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             self._heads[path] = start.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
         return self._heads[path]

@@ -1,0 +1,150 @@
+"""Read the Standard Workload Format of the Parallel Workloads Archive: 18 numbers for each job."""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.resources import Bools, Floats
+from trimtab.simcore.traces.files import COMPRESSED_SUFFIXES, as_utf8, read_bytes
+from trimtab.simcore.traces.logs.cleaning import trace_of
+from trimtab.simcore.traces.logs.options import LogOptions
+from trimtab.simcore.traces.model import NONE, Coded, JobLog, Trace
+from trimtab.simcore.traces.sniffing import Source
+from trimtab.simcore.wording import counted
+
+FIELD_COUNT = 18
+_JOB, _SUBMIT, _WAIT, _RUN, _ALLOCATED, _REQUESTED, _ESTIMATE, _STATUS = 0, 1, 2, 3, 4, 7, 8, 10
+_USER, _GROUP, _EXECUTABLE, _QUEUE, _PARTITION = range(11, 16)
+_WHOLE_FIELDS = (_JOB, _ALLOCATED, _REQUESTED, _USER, _GROUP, _EXECUTABLE, _QUEUE, _PARTITION)
+_CANCELLED = 5
+_PARTS = (2, 3, 4)  # statuses of the parts of a checkpointed job, which also has a line of its own
+_LARGEST = 1e15
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_LOOKS_LIKE_SWF = re.compile(
+    rf"(?:^|\r)[ \t]*(?:;[ \t]*Max(?:Procs|Jobs|Nodes)[ \t]*:|(?:-?[\d.]+[ \t]+){{{FIELD_COUNT - 1}}}-?\d)",
+    re.MULTILINE,
+)
+
+
+def recognises(source: Source) -> bool:
+    if source.path.is_dir():
+        return False
+    endings = tuple(f".swf{packing}" for packing in ("", *COMPRESSED_SUFFIXES))
+    return source.path.name.lower().endswith(endings) or bool(
+        _LOOKS_LIKE_SWF.search(source.head(source.path))
+    )
+
+
+def read_swf(path: Path, options: LogOptions) -> Trace:
+    content = as_utf8(read_bytes(path), path)
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    fields = _numbers(content, path)
+    is_part = np.isin(fields[_STATUS], _PARTS)
+    if is_part.any():
+        is_part &= np.isin(fields[_JOB], fields[_JOB][~is_part])
+    _refuse_repeats(fields[_JOB], ~is_part, content, path)
+    rows = np.flatnonzero(~is_part)
+    log = _log(fields[:, rows[np.lexsort((fields[_JOB, rows], fields[_SUBMIT, rows]))]])
+    processors = options.processors or _header(content, "MaxProcs", path)
+    if not processors:
+        raise InputError(
+            f"{path}: has no '; MaxProcs: N' header. Give the size of the machine with --processors N; "
+            f"the widest job has {log.processors.max():,}"
+        )
+    trace = trace_of(path, log, processors, options, needs_estimate=True)
+    parts = [f"skipped {counted(int(is_part.sum()), 'row')} for parts of jobs"] if is_part.any() else []
+    return replace(trace, epoch_s=_header(content, "UnixStartTime", path), notes=(*parts, *trace.notes))
+
+
+def _log(fields: Floats) -> JobLog:
+    submit_s, wait_s, run_s = (np.where(fields[i] >= 0, fields[i], np.nan) for i in (_SUBMIT, _WAIT, _RUN))
+    # The wait of a job that was cancelled in the queue lasts until it was cancelled.
+    never_ran = np.isnan(run_s) | ((run_s == 0) & (fields[_STATUS] == _CANCELLED))
+    return JobLog(
+        names=list(map(str, fields[_JOB].astype(np.int64).tolist())),
+        submit_s=submit_s,
+        start_s=np.where(never_ran, np.nan, submit_s + wait_s),
+        end_s=submit_s + wait_s + np.nan_to_num(run_s),
+        run_s=np.where(never_ran, np.nan, run_s),
+        is_unfinished=np.zeros(len(submit_s), np.bool_),
+        processors=np.where(fields[_REQUESTED] > 0, fields[_REQUESTED], fields[_ALLOCATED]).astype(np.int64),
+        estimate_s=np.where(fields[_ESTIMATE] > 0, fields[_ESTIMATE], np.nan),
+        user=_coded(fields[_USER]),
+        group=_coded(fields[_GROUP]),
+        executable=_coded(fields[_EXECUTABLE]),
+        queue=_coded(fields[_QUEUE]),
+        partition=_coded(fields[_PARTITION]),
+    )
+
+
+def _coded(numbers: Floats) -> Coded[str]:
+    known = numbers >= 0
+    codes = np.full(len(numbers), NONE, np.int32)
+    values, codes[known] = np.unique(numbers[known].astype(np.int64), return_inverse=True)
+    return Coded(codes, list(map(str, values.tolist())))
+
+
+def _header(content: bytes, key: str, path: Path) -> int | None:
+    """A whole number from the comments before the first job."""
+    for number, line in enumerate(io.BytesIO(content), 1):
+        if line.split(b";")[0].strip():
+            break
+        if found := re.match(rf"[\s;]+{key}\s*:\s*(\S+)", line.decode(), re.IGNORECASE):
+            if not re.fullmatch(r"-1|\d{1,12}", found[1]):
+                raise InputError(f"{path}, line {number}: {key} is {found[1][:40]!r}, not a whole number")
+            return None if found[1] == "-1" else int(found[1])
+    return None
+
+
+def _numbers(content: bytes, path: Path) -> Floats:
+    """[field, job]"""
+    if next(_job_lines(content), None) is None:
+        raise InputError(f"{path}: has no jobs")
+    try:
+        fields = np.loadtxt(io.BytesIO(content), comments=";", ndmin=2, encoding="utf-8").T
+    except ValueError:
+        raise _first_damage(content, path) from None
+    if len(fields) != FIELD_COUNT or not -_LARGEST < fields.min() <= fields.max() < _LARGEST:
+        raise _first_damage(content, path)
+    if any((fields[field] != np.rint(fields[field])).any() for field in _WHOLE_FIELDS):
+        raise _first_damage(content, path)
+    return fields
+
+
+def _job_lines(content: bytes) -> Iterator[tuple[int, list[str]]]:
+    for number, line in enumerate(io.BytesIO(content), 1):
+        if cells := line.decode().partition(";")[0].split():
+            yield number, cells
+
+
+def _first_damage(content: bytes, path: Path) -> InputError:
+    is_number = re.compile(_NUMBER, re.ASCII).fullmatch
+    for number, cells in _job_lines(content):
+        place = f"{path}, line {number}"
+        if len(cells) != FIELD_COUNT:
+            return InputError(
+                f"{place}: has {counted(len(cells), 'field')}, but a job has {FIELD_COUNT} with spaces "
+                "between them, and a comment starts with ';'"
+            )
+        for field, cell in enumerate(cells):
+            if not is_number(cell) or abs(float(cell)) >= _LARGEST:
+                return InputError(f"{place}: field {field + 1} is {cell[:40]!r}, not a number below 1e15")
+            if field in _WHOLE_FIELDS and not float(cell).is_integer():
+                return InputError(f"{place}: field {field + 1} is {cell[:40]!r}, not a whole number")
+    return InputError(f"{path}: is not lines of {FIELD_COUNT} numbers")
+
+
+def _refuse_repeats(jobs: Floats, counts: Bools, content: bytes, path: Path) -> None:
+    rows = np.flatnonzero(counts)
+    rows = rows[np.argsort(jobs[rows], kind="stable")]
+    if len(repeats := np.flatnonzero(np.diff(jobs[rows]) == 0)):
+        pair = rows[repeats[0] : repeats[0] + 2]
+        first, second = (next(islice(_job_lines(content), row, None))[0] for row in pair.tolist())
+        raise InputError(f"{path}, line {second}: job {jobs[pair[0]]:.0f} is already on line {first}")

@@ -13,7 +13,7 @@ from trimtab.simcore.policies import load_policy
 from trimtab.simcore.simulation import simulate
 
 STOCK, DEFAULT = load_policy("stock"), load_policy("default")
-PLACEMENT = ["default", "stock", "trimaran-tlp", "trimaran-lvrb", "koordinator"]
+PLACEMENT = ["default", "fixed-pool", "stock", "trimaran-tlp", "trimaran-lvrb", "koordinator"]
 
 
 def test_s33_two_jobs_take_turns_on_one_slot():

@@ -143,6 +143,8 @@ def refresh(state: ClusterState, settings: Record, now_s: float) -> None:
             task_vectors.clear(state.node_vectors[node_row], WEEK_HOURS)  # also sheds rounding error
             for column in range(MAX_COUNTED):
                 state.nodes[node_row].requested[column] = 0.0
+            for axis in range(AXIS_COUNT):
+                state.nodes[node_row].guessed[axis] = 0.0
     for row in range(totals.pod_count):
         pod = state.pods[row]
         workload = state.workloads[pod.workload]
@@ -166,6 +168,7 @@ def _charge(state: ClusterState, pod: Record, sign: float) -> None:
     task_vectors.add_demand(state.node_vectors[pod.node], pod, workload, vector, sign)
     for axis in range(AXIS_COUNT):
         pod.expected[axis] = task_vectors.expected_now(pod, workload, vector, axis)
+        state.nodes[pod.node].guessed[axis] += sign * task_vectors.guessed(pod, workload, axis)
     for column in range(MAX_COUNTED):
         state.nodes[pod.node].requested[column] += sign * pod.requests[column]
 

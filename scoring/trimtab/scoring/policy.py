@@ -41,7 +41,7 @@ class Placement(Document):
 
 
 class Overload(Document):
-    """When a node counts as overloaded. Pressure conditions, kubelet evictions and node OOM kills always do."""
+    """When a node counts as overloaded. Pressure conditions, kubelet evictions and OOM kills count too."""
 
     use_threshold: Number = Field(default=0.95, ge=0.1, le=1)
     """A share of capacity, on any axis."""
@@ -58,9 +58,9 @@ class Classifier(Document):
 
     enabled: bool = True
     """Whether it learns and scores."""
-    weight: Number = Field(default=0.1, ge=0, le=10)
+    weight: Number = Field(default=0.3, ge=0, le=10)
     """What a certain overload costs beside the risk from load, once the model has earned full trust."""
-    trial_seconds: Number = Field(default=300, ge=1, le=86400)
+    trial_seconds: Number = Field(default=240, ge=1, le=86400)
     """A placement is healthy if its node is not overloaded within this time."""
     memory_hours: Number = Field(default=72, ge=0.01, le=8760)
     """How long a node's weakness, or a bad pairing, is held against it."""
@@ -69,13 +69,13 @@ class Classifier(Document):
 
 
 class Deferral(Document):
-    """Holding batch pods behind a scheduling gate. Autoscalers cannot see a gate, so use it on fixed pools."""
+    """Holding batch pods behind a scheduling gate. Autoscalers cannot see one, so this suits fixed pools."""
 
     enabled: bool = False
     """Whether batch pods wait until a node has room for their real usage. Services never do."""
-    load_limit: Number = Field(default=1.25, ge=0.1, le=3)
+    load_limit: Number = Field(default=1.15, ge=0.1, le=3)
     """The share of capacity that a node's load may reach with the pod. For memory it is at most 1."""
-    deviations: Number = Field(default=1.5, ge=0, le=10)
+    deviations: Number = Field(default=1, ge=0, le=10)
     """How many standard deviations of that load must fit under the limit too."""
     max_wait_seconds: Number = Field(default=86400, ge=1, le=2_592_000)
     """A pod that has waited this long is released, room or not."""

@@ -31,6 +31,7 @@ NODE = record(
     saturated=_FLAGS,  # the reading shows what was delivered, and demand may be higher
     present=_BY_AXIS,  # the reading, plus pods that came since, less pods that left
     background=_BY_AXIS,  # load that belongs to no known pod
+    guessed=_BY_AXIS,  # the part of its pods' expected usage that rests only on their requests
     allocatable=_COUNTED,
     requested=_COUNTED,
     pod_count="i8",

@@ -82,8 +82,8 @@ spec:
                     maximum: 1000
               overload:
                 type: object
-                description: When a node counts as overloaded. Pressure conditions, kubelet evictions and node OOM
-                  kills always do.
+                description: When a node counts as overloaded. Pressure conditions, kubelet evictions and OOM kills
+                  count too.
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   useThreshold:
@@ -140,8 +140,8 @@ spec:
                     maximum: 1000000
               deferral:
                 type: object
-                description: Holding batch pods behind a scheduling gate. Autoscalers cannot see a gate, so use
-                  it on fixed pools.
+                description: Holding batch pods behind a scheduling gate. Autoscalers cannot see one, so this suits
+                  fixed pools.
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   enabled:

@@ -43,7 +43,9 @@ def has_room(node: Record, compound: Record, demand: Record, settings: Record, n
         spread = np.sqrt(max(0.0, compound.variance[axis, 0]) + demand.vector.variance[axis, 0])
         # Past its capacity a node runs slower on three axes, but kills pods on the fourth.
         limit = min(settings.defer_limit, 1.0) if axis == MEMORY else settings.defer_limit
-        if load + demand.vector.mean[axis, 0] + settings.defer_deviations * spread > limit * capacity:
+        # An unmeasured workload's pods are all wrong in one direction, so that error does not average out.
+        margin = max(settings.defer_deviations * spread, node.guessed[axis])
+        if load + demand.vector.mean[axis, 0] + margin > limit * capacity:
             return False
     return True
 

@@ -1,4 +1,4 @@
-"""River's side of the classifier: learn from labelled placements, then export the arrays that kernels score."""
+"""River's side of the classifier: learn from labelled placements, and export arrays for the kernels."""
 
 import math
 from typing import Annotated, Any
@@ -11,10 +11,9 @@ from trimtab.scoring.errors import InputError
 from trimtab.scoring.state import FEATURES, ClusterState
 
 MOST_EXAMPLES = 20_000.0  # beyond this, old examples count half
-KEPT_AFTER_DRIFT = 0.2
-RECORD_MEMORY = 100.0  # the record fades over this much squared error, so quiet times do not erase it
-PROOF_DEVIATIONS = 2.0
-FULL_WEIGHT_SKILL = 0.25
+KEPT_AFTER_DRIFT = 20  # examples of the rarer outcome
+RECORD_MEMORY = 200.0  # in confident warnings, so that quiet times do not erase the record
+PROOF_DEVIATIONS = 3.0
 
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
@@ -26,23 +25,23 @@ class _Class(msgspec.Struct):
 
 
 class _Record(msgspec.Struct, rename="camel"):
-    """Squared errors of predictions made before their outcomes, against those of projected load alone."""
+    """How warnings, each made before its outcome, matched the overloads that load alone did not foretell."""
 
-    gain: Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)] = 0.0
-    gain_squares: _Amount = 0.0
-    reference_error: _Amount = 0.0
+    hits: Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)] = 0.0
+    hit_squares: _Amount = 0.0
+    warning_squares: _Amount = 0.0
 
-    def add(self, error: float, reference_error: float) -> None:
-        kept = math.exp(-(error + reference_error) / RECORD_MEMORY)
-        self.gain = kept * self.gain + reference_error - error
-        self.gain_squares = kept**2 * self.gain_squares + (reference_error - error) ** 2
-        self.reference_error = kept * self.reference_error + reference_error
+    def add(self, warning: float, surprise: float) -> None:
+        kept = math.exp(-(warning**2) / RECORD_MEMORY)
+        self.hits = kept * self.hits + warning * surprise
+        self.hit_squares = kept**2 * self.hit_squares + (warning * surprise) ** 2
+        self.warning_squares = kept * self.warning_squares + warning**2
 
     @property
     def earned_weight(self) -> float:
-        """From 0 to 1. Only the part of the gain that luck cannot explain counts."""
-        proven = self.gain - PROOF_DEVIATIONS * math.sqrt(self.gain_squares)
-        return min(1.0, proven / (FULL_WEIGHT_SKILL * self.reference_error)) if proven > 0 else 0.0
+        """The share of a warning that has come true, less what luck could explain. Naive Bayes overstates."""
+        proven = self.hits - PROOF_DEVIATIONS * math.sqrt(self.hit_squares)
+        return min(1.0, proven / self.warning_squares) if proven > 0 else 0.0
 
 
 class _Snapshot(msgspec.Struct):
@@ -63,7 +62,7 @@ class Learner:
         examples = state.examples[: model["examples"]]
         columns = (examples[name].tolist() for name in ("features", "overloaded", "chance", "chance_by_load"))
         for features, overloaded, chance, chance_by_load in zip(*columns, strict=True):
-            self._record.add((chance - overloaded) ** 2, (chance_by_load - overloaded) ** 2)
+            self._record.add(max(0.0, chance - chance_by_load), overloaded - chance_by_load)
             self._forget_if_drifting(wrong=(chance > 0.5) != overloaded)
             self.bayes.learn_one(dict(zip(FEATURES, features, strict=True)), overloaded)
         if self.bayes.class_counts.total() > MOST_EXAMPLES:
@@ -91,7 +90,9 @@ class Learner:
         self._errors.update(int(wrong))
         if self._errors.drift_detected and self._errors.estimation > before:
             self.drifts += 1
-            self._rebuild(self._classes(), KEPT_AFTER_DRIFT)
+            classes = self._classes()
+            rarer = min(stored.count for stored in classes)
+            self._rebuild(classes, kept=KEPT_AFTER_DRIFT / max(rarer, KEPT_AFTER_DRIFT))
 
     def _classes(self) -> tuple[_Class, _Class]:
         def numbers(overloaded: bool) -> _Class:
@@ -103,7 +104,7 @@ class Learner:
         return numbers(False), numbers(True)
 
     def _rebuild(self, classes: tuple[_Class, _Class], kept: float) -> None:
-        """River cannot forget or load numbers, so this uses its private constructor. The version is pinned."""
+        """River cannot forget or load numbers, so this uses a private constructor. Its version is pinned."""
         self.bayes = self.bayes.clone()
         for overloaded, stored in zip((False, True), classes, strict=True):
             for name in FEATURES if stored.count else ():

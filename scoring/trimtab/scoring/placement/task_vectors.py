@@ -39,9 +39,13 @@ def prior(pod: Record, axis: int) -> float:
 
 
 @kernel
+def guessed(pod: Record, workload: Record, axis: int) -> float:
+    return float((1 - workload.trust[axis]) * prior(pod, axis))
+
+
+@kernel
 def expected_now(pod: Record, workload: Record, vector: Record, axis: int) -> float:
-    trust = workload.trust[axis]
-    return float(trust * vector.mean[axis, 0] + (1 - trust) * prior(pod, axis))
+    return float(workload.trust[axis] * vector.mean[axis, 0] + guessed(pod, workload, axis))
 
 
 @kernel

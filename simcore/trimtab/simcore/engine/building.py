@@ -1,7 +1,7 @@
 """Lay a trace and a Policy out as the arrays that the event loop works on."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,7 +60,7 @@ def options_of(trace: Trace, policy: Policy) -> Record:
         defers=policy.defers and scrapes,
         filters_by_usage=scorer == "koordinator" or policy.defers or baseline.right_size_requests,
         delay_s=simulation.metrics_delay_seconds,
-        quiet_s=settled_s if scrapes else 0.0,
+        quiet_s=settled_s + policy.defers * policy.overload.cool_off_seconds if scrapes else 0.0,
         columns=len(trace.resources) + 1,
         nodes_to_find=nodes_to_find(len(trace.nodes), simulation.percentage_of_nodes_to_score),
         scores_improvement=simulation.balanced_allocation == "improvement",
@@ -128,9 +128,9 @@ def _truth(trace: Trace, tasks: Records, warmup_s: float) -> Truth:
     tally["measured_from_s"] = first_s + warmup_s
     span_s = (tasks["submit_s"] + tasks["duration_s"]).max() - first_s
     tally["period_s"] = max(1.0, math.ceil(span_s / rows.HEAT_PERIODS))
-    usage = (trace.usage.offsets, trace.usage.time_s, trace.usage.demand)
+    usage: tuple[Any, ...] = (trace.usage.offsets, trace.usage.time_s, trace.usage.demand)
     # numba would compile everything again for a read-only array.
-    offsets, times_s, demands = (np.require(column, requirements="CW") for column in usage)
+    offsets, times_s, demands = (np.require(column, requirements=["C", "W"]) for column in usage)
     runners = np.zeros(len(tasks) + 1, rows.RUNNER)
     heaps = new_heap(len(runners)), new_heap(len(hosts))
     return Truth(tasks, runners, hosts, tally, *heaps, trace.faults, offsets, times_s, demands)
@@ -138,7 +138,7 @@ def _truth(trace: Trace, tasks: Records, warmup_s: float) -> Truth:
 
 def _scheduler(trace: Trace, arrivals: Arrivals, tasks: Records, by_workload: bool) -> Scheduler:
     pods, nodes, order = trace.pods, trace.nodes, arrivals.order
-    traits = [*pods.requests.T, *np.nan_to_num(pods.limits).T, pods.priority, pods.selector.codes]
+    traits: list[Any] = [*pods.requests.T, *np.nan_to_num(pods.limits).T, pods.priority, pods.selector.codes]
     traits += [pods.is_batch, arrivals.in_flight, *([pods.workload.codes] if by_workload else [])]
     tasks["shape"], examples = _group([trait[order] for trait in traits])
     examples = order[examples]

@@ -24,6 +24,7 @@ _DIETS = {  # use of each axis as a share of the node, over the share of its cor
     "export": (0.3, 0.3, 1.8, 0.3),
     "transfer": (0.3, 0.2, 0.3, 1.8),
 }
+_STEADY_LOAD = 0.35
 _PODS_PER_JOB = 10
 _LONGEST_S = 12 * HOUR_S
 _DISTINCT_SERVICE_NODES = 50  # a larger cluster runs more replicas of the same services
@@ -48,6 +49,9 @@ def _steady(seed: int, nodes: int, days: int) -> Trace:
         raise InputError(f"nodes times days is beyond the limit of {_MAX_SERVICE_NODE_DAYS:,}")
     random, hours = np.random.default_rng(seed), np.ones(days * DAY_HOURS)
     made, demand = _jobs(random, 400 * nodes * days, 12, hours, 0.45 * nodes, appetite=1.0, pods_per_job=2)
+    # One long-running kind of job can otherwise outgrow the whole cluster, which no placement can mend.
+    mean_load = made.duration_s @ demand[made.workload.codes] / (nodes * _NODE * len(hours) * HOUR_S)
+    demand *= np.minimum(1, _STEADY_LOAD / mean_load)
     return Trace(_nodes(nodes), made, Usage(np.arange(13), np.zeros(12), demand.astype(np.float32)))
 
 

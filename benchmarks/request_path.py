@@ -14,6 +14,7 @@ from aiohttp import web
 
 from tests.live import make_node, make_pod, pod_json
 from trimtab.operator.cluster.cluster import Cluster, compile_kernels
+from trimtab.operator.explain.decisions import Decisions
 from trimtab.operator.extender.server import Extender
 from trimtab.operator.metrics import Metrics
 from trimtab.sandbox.processes import free_port
@@ -56,9 +57,9 @@ def do_nothing_app():
 def serve(ports, ready):
     async def run():
         compile_kernels()
-        for app, port in zip(
-            (do_nothing_app(), Extender(busy_cluster(), Metrics()).app()), ports, strict=True
-        ):
+        cluster, metrics = busy_cluster(), Metrics()
+        extender = Extender(cluster, metrics, Decisions(cluster.tables, metrics))
+        for app, port in zip((do_nothing_app(), extender.app()), ports, strict=True):
             runner = web.AppRunner(app, access_log=None)
             await runner.setup()
             await web.TCPSite(runner, "127.0.0.1", port).start()

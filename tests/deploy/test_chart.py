@@ -1,3 +1,4 @@
+import base64
 import re
 from importlib.metadata import version
 
@@ -127,6 +128,20 @@ def test_monitoring_objects_are_optional_and_take_labels(default):
     added = objects.keys() - default.keys()
     assert added == {("ServiceMonitor", "trimtab"), ("PrometheusRule", "trimtab")}
     assert all(objects[key]["metadata"]["labels"]["release"] == "stack" for key in added)
+
+
+def test_the_webhook_fails_open_and_trusts_the_certificate_that_the_operator_mounts(default):
+    (webhook,) = default["MutatingWebhookConfiguration", "trimtab"]["webhooks"]
+    assert (webhook["failurePolicy"], webhook["sideEffects"]) == ("Ignore", "None")
+    assert webhook["namespaceSelector"]["matchExpressions"][0]["values"] == ["ops"]
+    secret, client = default["Secret", "trimtab-tls"]["data"], webhook["clientConfig"]
+    advertised = default["SchedulingPolicy", "default"]["metadata"]["annotations"]
+    assert client["caBundle"] == secret["ca.crt"] == advertised["trimtab.dev/api-authority"]
+    assert b"trimtab.ops.svc" in base64.b64decode(secret["hosts"])
+    ports = {port["name"]: port["targetPort"] for port in default["Service", "trimtab"]["spec"]["ports"]}
+    https = config_of(default, "operator")["https"]
+    assert client["service"]["port"] == ports["webhook"] == https["webhookPort"]
+    assert ports["api"] == https["apiPort"]
 
 
 def test_the_longest_release_name_gives_valid_names():

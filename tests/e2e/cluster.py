@@ -1,6 +1,9 @@
 """What a test does to the shared sandbox, in the words of its story."""
 
 import itertools
+import json
+import subprocess
+import sys
 import time
 from collections import Counter
 
@@ -9,7 +12,7 @@ import numpy as np
 from trimtab.sandbox.api import path_of
 from trimtab.sandbox.manifests import make_pod
 from trimtab.sandbox.nodes import declared_usage
-from trimtab.sandbox.processes import wait_for
+from trimtab.sandbox.processes import child_environment, wait_for
 from trimtab.sandbox.release import NAMESPACE
 
 CAPACITY = np.array([16, 64 * 2**30, 250e6, 1250e6])
@@ -72,6 +75,33 @@ class Cluster:
 
         return wait_for(verdict, "a verdict on the Policy")
 
+    def trimtab(self, *arguments, kubeconfig=None):
+        environment = child_environment({"KUBECONFIG": str(kubeconfig or self.sandbox.kubeconfig)})
+        command = [sys.executable, "-m", "trimtab", *arguments]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+
+    def explain(self, name, *options):
+        done = self.trimtab("explain", f"pod/{name}", "--json", *options)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    def gates(self, name):
+        return [gate["name"] for gate in self.api.get(f"{PODS}/{name}")["spec"].get("schedulingGates", [])]
+
+    def node_of(self, name, timeout_s=30):
+        (node,) = self._await_nodes([name], timeout_s)
+        return node
+
+    def standby(self):
+        """Start the second replica. The test stops it."""
+        if len(self.release.replicas) == 1:
+            return self.release.add_replica()
+        self.release.replicas[1].start()
+        return self.release.replicas[1]
+
+    def await_leading(self):
+        wait_for(lambda: self.replica.metric("trimtab_leader"), "the operator to lead", 60)
+
     def lease_holder(self, program):
         lease = self.api.find(path_of("leases", f"trimtab-{program}", NAMESPACE))
         return lease and lease["spec"].get("holderIdentity")
@@ -87,6 +117,7 @@ class Cluster:
         for name in self.nodes.names:
             self.nodes.remove(name)
         self.nodes.usage = declared_usage
+        self.api.delete(path_of("overloadmodels"))
         if (spec := self.api.get(POLICY)["spec"]) != self._first_policy:
             self.set_policy(_undoing(spec, self._first_policy))
 

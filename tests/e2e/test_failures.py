@@ -95,7 +95,7 @@ def test_s14_a_source_that_never_answers_does_not_hold_up_scoring(cluster):
 
 def test_a_second_replica_takes_over_both_leases_when_the_first_crashes(cluster, pair):
     first = {program: wait_for(lambda p=program: cluster.lease_holder(p), "a leader") for program in PROGRAMS}
-    standby = cluster.release.add_replica()
+    standby = cluster.standby()
     try:
         assert first == {program: cluster.lease_holder(program) for program in PROGRAMS}
         cluster.replica.scheduler.kill()

@@ -40,7 +40,7 @@ def test_the_service_account_has_what_it_needs_and_no_dangerous_rights(cluster):
         assert "forbidden" not in process.log.read_text().lower()
 
 
-def test_s19_nothing_holds_up_a_deletion_after_an_uninstall():
+def test_s19_an_upgrade_keeps_the_certificate_and_an_uninstall_leaves_nothing_held():
     with Sandbox() as sandbox:
         api = sandbox.api
         sandbox.nodes.add("node", CAPACITY)
@@ -55,7 +55,20 @@ def test_s19_nothing_holds_up_a_deletion_after_an_uninstall():
         kinds = ("pods", "nodes", "schedulingpolicies", "workloadprofiles")
         objects = [each["metadata"] for kind in kinds for each in api.items(path_of(kind))]
         assert not [each["name"] for each in objects if "finalizers" in each]
+        held = make_pod("held", namespace="shop", duration_s=60, nodeSelector={"pool": "none"})
+        release.set_policy({"deferral": {"enabled": True}})
+        trial = path_of("pods", namespace="shop") + "?dryRun=All"
+        wait_for(lambda: "schedulingGates" in api.create(trial, held)["spec"], "the webhook to gate")
+        sandbox.create_pod(held)
+
+        secret = path_of("secrets", f"{NAME}-tls", NAMESPACE)
+        certificate = api.get(secret)["data"]
+        release.upgrade({"webhook": {"timeoutSeconds": 3}})
+        assert api.get(secret)["data"] == certificate
+        assert "schedulingGates" in api.create(trial, held | {"metadata": {"name": "other"}})["spec"]
+
         release.uninstall()
+        assert "schedulingGates" not in api.get(path_of("pods", "held", "shop"))["spec"]
         assert api.items(path_of("schedulingpolicies")) == []
 
         api.delete(path_of("pods", namespace="shop"))

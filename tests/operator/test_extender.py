@@ -6,6 +6,8 @@ import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
 from tests.live import pod_json, usage
+from trimtab.operator.deferral.gates import PLANNED_NODE
+from trimtab.operator.explain.decisions import Decisions
 from trimtab.operator.extender import wire
 from trimtab.operator.extender.server import Extender
 from trimtab.operator.metrics import Metrics
@@ -19,7 +21,8 @@ def post(live):
     live.scrape({"hot": usage(15.95), "cool": usage(1)})
 
     async def send(requests):
-        async with TestClient(TestServer(Extender(live.cluster, Metrics()).app())) as client:
+        extender = Extender(live.cluster, Metrics(), Decisions(live.cluster.tables, Metrics()))
+        async with TestClient(TestServer(extender.app())) as client:
             replies = []
             for verb, body in requests:
                 data = io.BytesIO(body if isinstance(body, bytes) else json.dumps(body).encode())
@@ -76,6 +79,23 @@ def test_an_odd_quantity_or_an_unknown_node_fails_nothing_and_leaves_no_trace(po
     assert all(0 <= entry["Score"] <= 10 for entry in reply)
     live.cluster.pods.deleted(odd["Pod"]["metadata"]["uid"])
     assert post(("prioritize", GOOD))[0][1] == [{"Host": "hot", "Score": 1}, {"Host": "cool", "Score": 10}]
+
+
+@pytest.mark.parametrize(
+    ("planned", "nominated", "mode", "passed"),
+    [
+        pytest.param("hot", "", "active", ["hot"], id="on offer"),
+        pytest.param("gone", "", "active", ["hot", "cool"], id="not on offer"),
+        pytest.param("hot", "cool", "active", ["hot", "cool"], id="s17 nominated elsewhere"),
+        pytest.param("hot", "", "shadow", ["hot", "cool"], id="shadow"),
+    ],
+)
+def test_the_filter_narrows_a_released_pod_to_its_planned_node(post, live, planned, nominated, mode, passed):
+    live.follow(mode=mode)
+    pod = pod_json() | {"status": {"nominatedNodeName": nominated}}
+    pod["metadata"]["annotations"][PLANNED_NODE] = planned
+    assert post(("filter", GOOD | {"Pod": pod})) == [(200, {"NodeNames": passed})]
+    assert live.node("hot")["pod_count"] == (passed == ["hot"])
 
 
 def test_shadow_mode_scores_every_node_alike_and_books_nothing(post, live):

@@ -1,24 +1,17 @@
 import asyncio
 import json
-from types import SimpleNamespace
 
 import msgspec
 import numpy as np
 import pytest
 
 from tests.live import GIB, START_S, Live, make_pod, usage
+from tests.operator.recording import RecordingWriter
+from trimtab.operator.api.stored import Stored
 from trimtab.operator.profiles import document
 from trimtab.operator.profiles.history import learn_past
 from trimtab.operator.profiles.store import ProfileStore
 from trimtab.operator.usage.source import HistoryPiece
-
-
-class RecordingWriter:
-    def __init__(self):
-        self.lease, self.writes = SimpleNamespace(held=True), []
-
-    async def write(self, kind, method, path, body, *_):
-        self.writes.append((method, path, body))
 
 
 def store_of(live):
@@ -28,7 +21,7 @@ def store_of(live):
 
 def as_stored(body, **changes):
     body = body | {"metadata": body["metadata"] | {"uid": "u"}, "spec": body["spec"] | changes}
-    return msgspec.json.decode(json.dumps(body), type=document.Stored)
+    return msgspec.json.decode(json.dumps(body), type=Stored)
 
 
 def run_for_two_days(live):

@@ -59,6 +59,18 @@ scheduler:
   resources:
     requests: {cpu: 100m, memory: 256Mi}
 
+# The webhook that gates batch pods while the Policy defers. It fails open.
+webhook:
+  # The longest that creating such a pod waits for the operator.
+  timeoutSeconds: 2
+  # For an API server that cannot reach Services: an https address that leads to the operator's port 9443.
+  url: ""
+
+# The API that `trimtab explain` calls.
+api:
+  # An https address that leads to the operator's port 8443. Empty means through the API server's proxy.
+  url: ""
+
 # Both need the Prometheus Operator's custom resources.
 monitoring:
   serviceMonitor:

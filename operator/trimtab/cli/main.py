@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli import operator
+from trimtab.cli import live, operator
 from trimtab.cli.compare import compare
 from trimtab.cli.demo import demo
 from trimtab.cli.sandbox import sandbox
@@ -18,6 +18,8 @@ from trimtab.scoring.errors import TrimtabError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(operator.operator)
 app.command()(operator.reset)
+app.command()(live.explain)
+app.command()(live.release)
 app.command()(demo)
 app.command()(sandbox)
 app.command()(simulate)

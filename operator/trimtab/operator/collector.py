@@ -5,6 +5,7 @@ import time
 
 from trimtab.operator.api.lease import Lease
 from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.learning.signals import Signals
 from trimtab.operator.metrics import Metrics
 from trimtab.operator.policy import PolicyFollower
 from trimtab.operator.threads import off_loop
@@ -22,9 +23,12 @@ class Collector:
         lease: Lease,
         policy: PolicyFollower,
         metrics: Metrics,
+        signals: Signals,
+        read: asyncio.Event,
     ) -> None:
         self._source, self._cluster, self._lease = source, cluster, lease
         self._policy, self._metrics = policy, metrics
+        self._signals, self._read_event = signals, read
         self.tried = asyncio.Event()
 
     async def run(self) -> None:
@@ -41,7 +45,10 @@ class Collector:
     async def collect(self) -> None:
         sample, reading, coverage = await off_loop(self._read)
         now_s = time.time()
+        if sample:
+            self._signals.sampled(sample)
         self._cluster.observe(reading, now_s, learn=self._lease.held)
+        self._read_event.set()
         if sample is None or coverage is None:
             self._policy.report("UsageMeasured", False, "NoSource", "No usage source is configured.")
             return

@@ -1,7 +1,7 @@
 """How one operator process is wired up. The chart renders this file; decisions belong in the Policy."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -31,6 +31,16 @@ class UsageConfig(Document):
     prometheus: PrometheusConfig = PrometheusConfig()
 
 
+class HttpsConfig(Document):
+    host: str = "127.0.0.1"
+    api_port: int = 8443
+    webhook_port: int = 9443
+    certificate_folder: Path
+    """Holds tls.crt, tls.key and ca.crt."""
+    peers: list[Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")]] = []
+    """Where the replicas serve their API, as host:port. One name may resolve to all of them."""
+
+
 class OperatorConfig(Document):
     scheduler_name: str = "trimtab"
     policy_name: str = "default"
@@ -42,6 +52,10 @@ class OperatorConfig(Document):
     monitoring_host: str = "127.0.0.1"
     monitoring_port: int = 8080
     """Serves /metrics, /healthz and /readyz from the extender's own loop, so a frozen extender fails them."""
+    https: HttpsConfig | None = None
+    """Without it there is no API and no webhook, so nothing is deferred."""
     writes_per_second: float = Field(default=5, gt=0)
     """The budget for background writes to the API server."""
+    urgent_writes_per_second: float = Field(default=50, gt=0)
+    """The budget for writes that pods wait for, such as lifting a gate."""
     usage: UsageConfig = UsageConfig()

@@ -26,7 +26,13 @@ def definitions() -> list[dict[str, Any]]:
         ("Evidence", "number", ".spec.usage.cpu.evidence"),
     ]
     profile = _OPEN | {"description": "What one pod of a workload uses. Delete it to start learning afresh."}
+    model = _OPEN | {"description": "What overload has taught. Delete it to start learning afresh."}
+    model_columns = [
+        ("Healthy", "number", ".spec.classifier.classes[0].count"),
+        ("Overloaded", "number", ".spec.classifier.classes[1].count"),
+    ]
     return [
+        _definition("OverloadModel", "overloadmodels", "Cluster", model, model_columns),
         _definition("SchedulingPolicy", "schedulingpolicies", "Cluster", schema_of(Policy), policy_columns),
         _definition("WorkloadProfile", "workloadprofiles", "Namespaced", profile, profile_columns),
     ]

@@ -3,6 +3,7 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 _REQUEST_BUCKETS_S = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2)
+_WAIT_BUCKETS_S = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 
 
 class Metrics:
@@ -18,7 +19,35 @@ class Metrics:
         )
         self.refused = self._counter("extender_refused_requests", "Malformed or oversized requests.", "verb")
         decisions = self._counter("decisions", "Pods scored, by what came of it.", "outcome")
-        self.decisions = {name: decisions.labels(name) for name in ("ranked", "shadow", "no_metrics")}
+        self.decisions = {
+            name: decisions.labels(name) for name in ("ranked", "released", "shadow", "no_metrics")
+        }
+        self.bindings = self._counter(
+            "bindings",
+            "Scored pods, by whether they were bound to Trimtab's first choice.",
+            "outcome",
+            "agreed",
+        )
+        self.admissions = self._counter("admissions", "Objects that the webhook saw.", "outcome")
+        self.api_requests = self._counter("api_requests", "Calls of the operator's API.", "code")
+        self.releases = self._counter("releases", "Gates lifted.", "reason")
+        self.deferral_duration = Histogram(
+            "trimtab_deferral_duration_seconds",
+            "Time from a pod's creation until its gate was lifted.",
+            buckets=_WAIT_BUCKETS_S,
+            registry=self.registry,
+        )
+        self.overloads = self._counter("overloads", "Overload events, from readings and signals alike.")
+        self.overload_signals = self._counter(
+            "overload_signals", "Signs of overload beside readings.", "signal"
+        )
+        self.overloaded_nodes = self._gauge("overloaded_nodes", "Nodes that stay above a threshold now.")
+        self.examples = self._counter("classifier_examples", "Placements learned from.", "label")
+        self.drifts = self._counter("classifier_drifts", "Times that the classifier forgot after drift.")
+        self.classifier_weight = self._gauge(
+            "classifier_weight", "The trust that it has earned, from 0 to 1."
+        )
+        self.deferred = self._gauge("pods_deferred", "Pods that wait for headroom.")
         self.usage_errors = self._counter("usage_query_errors", "Usage queries that failed.", "query")
         self.write_errors = self._counter(
             "api_write_errors", "Writes that the API server did not take.", "kind"

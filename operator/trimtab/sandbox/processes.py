@@ -120,6 +120,11 @@ class Process:
         except TrimtabError as error:
             raise TrimtabError(f"{error}. Its log ends:\n{self.log_tail()}") from None
 
+    def cpu_s(self) -> float:
+        """The processor time that the child has used. Only Linux reports it this way."""
+        fields = Path(f"/proc/{self._child and self._child.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def log_tail(self, lines: int = 20) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-lines:])
 

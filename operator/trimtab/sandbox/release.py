@@ -4,8 +4,12 @@ They use the chart's own configuration and service account, so its RBAC is put t
 and ports differ from a real cluster.
 """
 
+import base64
+import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 import urllib3
 import yaml
@@ -14,10 +18,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from trimtab.sandbox.api import Manifest, path_of
 from trimtab.sandbox.control_plane import ControlPlane
 from trimtab.sandbox.helm import chart_folder, run_helm
-from trimtab.sandbox.processes import LOOPBACK, Process, answers, free_port
+from trimtab.sandbox.processes import LOOPBACK, Process, answers, child_environment, free_port, wait_for
+from trimtab.scoring.errors import TrimtabError
 
 NAME = "trimtab"
 NAMESPACE = "trimtab-system"
+MAX_REPLICAS = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Replica:
     scheduler: Process
     extender_url: str
     monitoring_url: str
+    api_url: str
 
     def start(self) -> None:
         self.operator.start()
@@ -51,13 +58,20 @@ class Release:
         self.replicas: list[Replica] = []
         self._control_plane = control_plane
         # A simulated node cannot run the Deployment's pod, which would only take room from others.
-        layers = [{"replicas": 0}, *values]
-        self._helm("install", NAME, str(chart_folder()), "--create-namespace", values=layers)
+        # Nothing routes to a Service either, so the first replica stands in for it.
+        self._ports = [{"apiPort": free_port(), "webhookPort": free_port()} for _ in range(MAX_REPLICAS)]
+        urls = {
+            key: {"url": f"https://{LOOPBACK}:{self._ports[0][f'{key}Port']}"} for key in ("api", "webhook")
+        }
+        self._values = [{"replicas": 0, **urls}, *values]
+        self._helm("install", NAME, str(chart_folder()), "--create-namespace", values=self._values)
         self.kubeconfig = control_plane.kubeconfig_for(NAME, NAMESPACE)
 
     def add_replica(self) -> Replica:
         """Start an operator and, once it is ready, a kube-scheduler beside it."""
         number, processes = len(self.replicas), self._control_plane.processes
+        if number == MAX_REPLICAS:
+            raise TrimtabError(f"a sandbox runs at most {MAX_REPLICAS} replicas")
         extender_port, monitoring_port = free_port(), free_port()
         extender_url, monitoring_url = (f"http://{LOOPBACK}:{p}" for p in (extender_port, monitoring_port))
 
@@ -65,6 +79,12 @@ class Release:
             "extenderPort": extender_port,
             "monitoringHost": LOOPBACK,
             "monitoringPort": monitoring_port,
+            "https": {
+                "host": LOOPBACK,
+                "certificateFolder": str(self._mount_certificate()),
+                "peers": [f"{LOOPBACK}:{ports['apiPort']}" for ports in self._ports],
+                **self._ports[number],
+            },
         }
         config_file = processes.folder / f"operator-{number}.yaml"
         config_file.write_text(yaml.safe_dump(self.config("operator") | wiring))
@@ -78,7 +98,8 @@ class Release:
         config = self.config("scheduler")
         config["extenders"][0]["urlPrefix"] = extender_url
         scheduler = self._control_plane.start_scheduler(f"scheduler-{number}", config, self.kubeconfig)
-        self.replicas.append(Replica(operator, scheduler, extender_url, monitoring_url))
+        api_url = f"https://{LOOPBACK}:{self._ports[number]['apiPort']}"
+        self.replicas.append(Replica(operator, scheduler, extender_url, monitoring_url, api_url))
         return self.replicas[-1]
 
     def config(self, program: str) -> Manifest:
@@ -90,10 +111,40 @@ class Release:
         """Merge `changes` into the spec of the live Policy. None resets a key."""
         return self._control_plane.api.patch(path_of("schedulingpolicies", "default"), {"spec": changes})
 
+    def upgrade(self, *values: Manifest) -> None:
+        """Run `helm upgrade`. Replicas keep the configuration that they started with."""
+        self._values += values
+        self._helm("upgrade", NAME, str(chart_folder()), values=self._values)
+
     def uninstall(self) -> None:
+        """As in a cluster, the replicas run until the hook has ended."""
+        with ThreadPoolExecutor(1) as thread:
+            helm = thread.submit(self._helm, "uninstall", NAME, "--timeout", "60s")
+            self._run_hook()
+            helm.result()
         for replica in self.replicas:
             replica.stop()
-        self._helm("uninstall", NAME)
+
+    def _run_hook(self) -> None:
+        """Run the command of the hook's pod with the pod's account, and report its end as a node would."""
+        api, pods = self._control_plane.api, path_of("pods", namespace=NAMESPACE)
+        hook = f"{pods}?labelSelector=job-name={NAME}-release"
+        pod = wait_for(lambda: api.items(hook), "the pod of the uninstall hook")[0]
+        kubeconfig = self._control_plane.kubeconfig_for(pod["spec"]["serviceAccountName"], NAMESPACE)
+        command = [sys.executable, "-m", "trimtab", *pod["spec"]["containers"][0]["args"]]
+        environment = child_environment({"KUBECONFIG": str(kubeconfig)})
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        if done.returncode:
+            raise TrimtabError(f"the uninstall hook failed: {done.stderr.strip()}")
+        api.patch(f"{pods}/{pod['metadata']['name']}/status", {"status": {"phase": "Succeeded"}})
+
+    def _mount_certificate(self) -> Path:
+        folder = self._control_plane.processes.folder / "tls"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        secret = self._control_plane.api.get(path_of("secrets", f"{NAME}-tls", NAMESPACE))
+        for name, content in secret["data"].items():
+            (folder / name).write_bytes(base64.b64decode(content))
+        return folder
 
     def _helm(self, *arguments: str, values: list[Manifest] | None = None) -> None:
         kubeconfig = self._control_plane.kubeconfig

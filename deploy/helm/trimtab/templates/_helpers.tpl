@@ -45,3 +45,51 @@ subjects:
 {{- end }}
 {{- end }}
 {{- end }}
+
+{{- define "trimtab.operatorImage" -}}
+image: "{{ .Values.operator.image.repository }}:{{ .Values.operator.image.tag | default .Chart.AppVersion }}"
+imagePullPolicy: {{ .Values.operator.image.pullPolicy }}
+{{- end }}
+
+{{- define "trimtab.podSecurity" -}}
+runAsNonRoot: true
+runAsUser: 65532
+runAsGroup: 65532
+fsGroup: 65532
+seccompProfile:
+  type: RuntimeDefault
+{{- end }}
+
+{{/*
+The data of the Secret that the webhook and the API serve with. An upgrade keeps the one in the cluster,
+unless it has to name other hosts. It is kept in .Values, so that every template gets the same one.
+*/}}
+{{- define "trimtab.certificate" -}}
+{{- if not (hasKey .Values "certificate") }}
+{{- $name := include "trimtab.name" . }}
+{{- $hosts := list (printf "%s.%s.svc" $name .Release.Namespace) "localhost" "127.0.0.1" }}
+{{- range compact (list .Values.api.url .Values.webhook.url) }}
+{{- $hosts = append $hosts (urlParse .).hostname | uniq }}
+{{- end }}
+{{- $named := join "," $hosts | b64enc }}
+{{- $data := (lookup "v1" "Secret" .Release.Namespace (printf "%s-tls" $name)).data | default dict }}
+{{- if ne (get $data "hosts") $named }}
+{{- $addresses := list }}
+{{- range $hosts }}
+{{- if regexMatch "^[0-9.]+$|:" . }}
+{{- $addresses = append $addresses . }}
+{{- $hosts = without $hosts . }}
+{{- end }}
+{{- end }}
+{{- $authority := genCA (printf "%s-ca" $name) 3650 }}
+{{- $leaf := genSignedCert $name $addresses $hosts 3650 $authority }}
+{{- $data = dict "hosts" $named "ca.crt" (b64enc $authority.Cert) "tls.crt" (b64enc $leaf.Cert) "tls.key" (b64enc $leaf.Key) }}
+{{- end }}
+{{- $_ := set .Values "certificate" $data }}
+{{- end }}
+{{- toYaml .Values.certificate }}
+{{- end }}
+
+{{- define "trimtab.authority" -}}
+{{ get (include "trimtab.certificate" . | fromYaml) "ca.crt" }}
+{{- end }}

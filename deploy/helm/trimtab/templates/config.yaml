@@ -54,7 +54,15 @@ data:
     extenderPort: 8888
     monitoringHost: 0.0.0.0
     monitoringPort: 8080
+    https:
+      host: 0.0.0.0
+      apiPort: 8443
+      webhookPort: 9443
+      certificateFolder: /etc/trimtab/tls
+      peers: ["{{ $name }}-peers.{{ .Release.Namespace }}.svc:8443"]
     writesPerSecond: {{ .Values.operator.writesPerSecond }}
+    # Any faster, and released pods would queue up in kube-scheduler.
+    urgentWritesPerSecond: {{ int .Values.scheduler.qps }}
     usage:
       source: {{ .Values.usage.source }}
       {{- if eq .Values.usage.source "prometheus" }}

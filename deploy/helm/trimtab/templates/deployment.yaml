@@ -38,19 +38,12 @@ spec:
                 labelSelector:
                   matchLabels: {{- include "trimtab.selector" . | nindent 20 }}
       {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+      securityContext: {{- include "trimtab.podSecurity" . | nindent 8 }}
       initContainers:
         # A native sidecar: it starts before kube-scheduler and stops after it.
         - name: operator
           restartPolicy: Always
-          image: "{{ .Values.operator.image.repository }}:{{ .Values.operator.image.tag | default .Chart.AppVersion }}"
-          imagePullPolicy: {{ .Values.operator.image.pullPolicy }}
+          {{- include "trimtab.operatorImage" . | nindent 10 }}
           args: [operator, --config, /etc/trimtab/config/config.yaml]
           env:
             - name: NUMBA_CACHE_DIR
@@ -58,6 +51,10 @@ spec:
           ports:
             - name: monitoring
               containerPort: 8080
+            - name: api
+              containerPort: 8443
+            - name: webhook
+              containerPort: 9443
           startupProbe:
             httpGet: {path: /readyz, port: 8080}
             periodSeconds: 2
@@ -75,6 +72,7 @@ spec:
           securityContext: {{- include "trimtab.containerSecurity" . | nindent 12 }}
           volumeMounts:
             - {name: operator-config, mountPath: /etc/trimtab/config, readOnly: true}
+            - {name: certificate, mountPath: /etc/trimtab/tls, readOnly: true}
             - {name: kernel-cache, mountPath: /var/cache/trimtab}
             - {name: scratch, mountPath: /tmp}
             {{- if $credentials }}
@@ -101,6 +99,8 @@ spec:
           configMap: {name: {{ $name }}-operator}
         - name: scheduler-config
           configMap: {name: {{ $name }}-scheduler}
+        - name: certificate
+          secret: {secretName: {{ $name }}-tls}
         - name: kernel-cache
           emptyDir: {sizeLimit: 256Mi}
         - name: scratch

@@ -9,6 +9,8 @@ spec:
   selector: {{- include "trimtab.selector" . | nindent 4 }}
   ports:
     - {name: monitoring, port: 8080, targetPort: 8080}
+    - {name: api, port: 8443, targetPort: 8443}
+    - {name: webhook, port: 9443, targetPort: 9443}
 {{- if .Values.monitoring.serviceMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1

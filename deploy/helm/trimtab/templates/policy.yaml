@@ -3,4 +3,9 @@ kind: SchedulingPolicy
 metadata:
   name: default
   labels: {{- include "trimtab.labels" . | nindent 4 }}
+  # How the CLI finds the operator's API. Only an administrator can write here, so a token goes nowhere else.
+  annotations:
+    trimtab.dev/api-service: {{ .Release.Namespace }}/{{ include "trimtab.name" . }}
+    trimtab.dev/api-url: {{ .Values.api.url | quote }}
+    trimtab.dev/api-authority: {{ include "trimtab.authority" . }}
 spec: {{- toYaml .Values.policy | nindent 2 }}

@@ -16,8 +16,18 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [get, list, watch]
+  # To lift its scheduling gate.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [events]
+    verbs: [create]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
     verbs: [create]
   {{- if eq .Values.usage.source "metrics-api" }}
   - apiGroups: [metrics.k8s.io]
@@ -33,6 +43,9 @@ rules:
   - apiGroups: [trimtab.dev]
     resources: [workloadprofiles]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [trimtab.dev]
+    resources: [overloadmodels]
+    verbs: [get, list, watch, create, patch]
 {{- range $duty, $role := dict "operator" (printf "%s-operator" $name) "scheduler" "system:kube-scheduler" "volumes" "system:volume-scheduler" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import quote
 
 import kubernetes
 import msgspec
@@ -14,7 +15,13 @@ GROUP, VERSION = "trimtab.dev", "v1alpha1"
 OWN_API = f"/apis/{GROUP}/{VERSION}"
 JSON_PATCH = "application/json-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 TIMEOUT_S = 10.0
+
+
+def pod_path(namespace: str, name: str = "") -> str:
+    """The path of a pod or, without a name, of a namespace's pods."""
+    return f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(name, safe='')}".removesuffix("/")
 
 
 class ApiError(TrimtabError):
@@ -52,8 +59,10 @@ class Api:
         content_type: str = "application/json",
         query: Mapping[str, Any] | None = None,
         timeout_s: float = TIMEOUT_S,
+        headers: Mapping[str, str] | None = None,
     ) -> Any:
-        return msgspec.json.decode(b"".join(self.stream(method, path, body, content_type, query, timeout_s)))
+        chunks = self.stream(method, path, body, content_type, query, timeout_s, headers)
+        return msgspec.json.decode(b"".join(chunks))
 
     def find(self, path: str, timeout_s: float = TIMEOUT_S) -> Any:
         """The object at `path`, or None if there is none."""
@@ -72,13 +81,14 @@ class Api:
         content_type: str = "application/json",
         query: Mapping[str, Any] | None = None,
         timeout_s: float = TIMEOUT_S,
+        headers: Mapping[str, str] | None = None,
     ) -> Iterator[bytes]:
         """The response body, as it arrives."""
         _, url, headers, _, _ = self.client.param_serialize(
             method,
             path,
             query_params=list((query or {}).items()),
-            header_params={"Accept": "application/json", "Content-Type": content_type},
+            header_params={"Accept": "application/json", "Content-Type": content_type, **(headers or {})},
             auth_settings=["BearerToken"],
         )
         try:
@@ -86,13 +96,23 @@ class Api:
             response = self.client.call_api(method, url, headers, body, None, timeouts_s).response
             with response:
                 if response.status >= 400:
-                    raise ApiError(f"{method} {path}: {_cause(response.data)}", response.status)
+                    raise ApiError(f"{method} {path}: {cause_of(response.data)}", response.status)
                 yield from response.stream(2**16)
         except (urllib3.exceptions.HTTPError, kubernetes.client.ApiException, OSError) as error:
             raise ApiError(f"{method} {path}: {error}") from None
 
 
-def _cause(body: bytes) -> str:
+def namespace_of(context: str | None) -> str:
+    """The namespace that kubectl would use."""
+    try:
+        contexts, current = kubernetes.config.list_kube_config_contexts(os.environ.get("KUBECONFIG"))
+    except kubernetes.config.ConfigException:
+        return "default"
+    chosen = next((each for each in contexts if each["name"] == context), current)
+    return str(chosen["context"].get("namespace") or "default")
+
+
+def cause_of(body: bytes) -> str:
     try:
         return str(msgspec.json.decode(body)["message"])
     except (msgspec.DecodeError, KeyError, TypeError):

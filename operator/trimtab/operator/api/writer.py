@@ -1,4 +1,7 @@
-"""Background writes to the API server: by the leader only, and within a budget."""
+"""Writes to the API server: by the leader only, and within a budget.
+
+Urgent writes, which pods are waiting for, have a larger budget of their own. The rest give way to them.
+"""
 
 import asyncio
 import logging
@@ -14,12 +17,23 @@ from trimtab.operator.threads import off_loop
 log = logging.getLogger(__name__)
 
 
+class _Turns:
+    def __init__(self, per_s: float) -> None:
+        self._next_s, self._gap_s = 0.0, 1 / per_s
+
+    async def take(self) -> None:
+        turn_s = max(self._next_s, time.monotonic())
+        self._next_s = turn_s + self._gap_s
+        await asyncio.sleep(turn_s - time.monotonic())
+
+
 class Writer:
-    def __init__(self, api: Api, lease: Lease, metrics: Metrics, writes_per_s: float) -> None:
+    def __init__(
+        self, api: Api, lease: Lease, metrics: Metrics, writes_per_s: float, urgent_per_s: float
+    ) -> None:
         self.lease = lease
         self._api, self._metrics = api, metrics
-        self._gap_s = 1 / writes_per_s
-        self._next_s = 0.0
+        self._background, self._urgent = _Turns(writes_per_s), _Turns(urgent_per_s)
 
     async def write(
         self,
@@ -29,11 +43,12 @@ class Writer:
         body: Any,
         content_type: str,
         query: Mapping[str, Any] | None = None,
+        urgent: bool = False,
     ) -> Any:
         """Wait for a turn, then write. `kind` labels the error metric."""
-        turn_s = max(self._next_s, time.monotonic())
-        self._next_s = turn_s + self._gap_s
-        await asyncio.sleep(turn_s - time.monotonic())
+        if not urgent:
+            await self._background.take()
+        await self._urgent.take()  # behind every urgent write that is waiting by now
         if not self.lease.held:
             raise ApiError("this replica no longer leads")
         try:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,18 @@ from trimtab.operator.cluster.tables import Tables
 from trimtab.operator.usage.source import Sample
 from trimtab.scoring import ledger, observation
 from trimtab.scoring.jit import Records
-from trimtab.scoring.placement import ranking
+from trimtab.scoring.placement import deferral, overload, ranking
 from trimtab.scoring.placement.match import DEMAND, MATCH
 from trimtab.scoring.policy import Policy
-from trimtab.scoring.resources import AXIS_COUNT, NETWORK, Floats
+from trimtab.scoring.resources import AXIS_COUNT, NETWORK, Floats, Ints
 from trimtab.scoring.settings import settings_of
 from trimtab.simcore.kube.objects import Meta, Node, Pod, PodSpec
+
+
+class Room(NamedTuple):
+    node: str
+    names: list[str]  # of all the nodes that had room
+    matches: Records
 
 
 class Cluster:
@@ -34,6 +41,7 @@ class Cluster:
             self.nodes.reread()
         if policy.placement.sample_pods != before.placement.sample_pods:
             tables.state.workloads["outdated"][: tables.workloads.count] = True
+        tables.stirred.set()
 
     def refresh(self) -> None:
         """Charge nodes with the profiles as they now stand."""
@@ -49,6 +57,35 @@ class Cluster:
         steers = best >= 0 and self.tables.policy.steers
         self.pods.book(pod.metadata.uid, row, known[node_names[best]] if steers else None, now_s)
         return matches
+
+    def find_room(self, pod: Pod, node_rows: Ints, now_s: float) -> Room | None:
+        """Book a deferred pod on the best of these nodes that has real room for it, if any has."""
+        self.pods.expire(now_s)
+        row, tables = self.pods.enrol(pod), self.tables
+        matches = np.zeros(len(node_rows), MATCH)
+        matches["node"] = node_rows
+        chosen = deferral.choose(tables.state, tables.settings, row, matches, self._demand, now_s)
+        room = None
+        if chosen >= 0:
+            ranked = matches[matches["rank"] != ranking.NO_OPINION]
+            if not len(ranked):  # it was the only one, so its terms have yet to be worked out
+                ranked = matches[:1].copy()
+                ranking.rank_nodes(tables.state, tables.settings, row, ranked, self._demand, now_s)
+            names = tables.nodes.keys
+            room = Room(names[chosen], [names[each] for each in ranked["node"].tolist()], ranked)
+        self.pods.book(pod.metadata.uid, row, chosen if room else None, now_s)
+        return room
+
+    def book(self, pod: Pod, node_name: str, now_s: float) -> None:
+        self.pods.book(pod.metadata.uid, self.pods.enrol(pod), self.nodes.rows.get(node_name), now_s)
+
+    def expected_usage(self, pod: Pod) -> Floats:
+        """What a pod like this one would use now, by axis."""
+        row, now_s = self.pods.new_row(pod), time.time()
+        state = self.tables.state
+        ranking.describe_demand(state, self.tables.settings, row, self._demand, now_s)
+        ledger.release(state, row, now_s)
+        return np.array(self._demand["vector"]["mean"][:, 0], np.float64)
 
     def reading_of(self, sample: Sample | None) -> observation.Reading:
         """Arrange a sample by row. It only reads, so another thread can spare the event loop the work."""
@@ -68,6 +105,7 @@ class Cluster:
         observation.observe(self.tables.state, self.tables.settings, reading, now_s, learn)
         self.pods.tidy()
         self.nodes.tidy()
+        self.tables.stirred.set()
 
 
 def _by_row(rows: list[int], values: Floats) -> Floats:
@@ -83,7 +121,12 @@ def compile_kernels() -> None:
     cluster.nodes.changed(Node(Meta(name="node")))
     cluster.observe(cluster.reading_of(None), 0.0, learn=True)
     cluster.rank(pod, ["node"], 0.0)
-    cluster.pods.book("pod", cluster.pods.enrol(pod), 0, 0.0)
+    cluster.expected_usage(pod)
+    cluster.find_room(pod, np.zeros(1, np.int64), 0.0)
+    deferral.is_overdue(cluster.tables.settings, 0.0, 0.0)
+    overload.report(cluster.tables.state, 0, 0, 0.0)
+    ledger.requests_fit(cluster.tables.counted({}), cluster.tables.state.nodes[0], 0)
+    cluster.book(pod, "node", 0.0)
     cluster.pods.changed(pod)
     ledger.resize(cluster.tables.state, 0, cluster.tables.counted({}))
     cluster.pods.deleted("pod")

@@ -12,6 +12,7 @@ from trimtab.scoring.state import LEFT, with_room
 from trimtab.simcore.kube.identity import is_batch, workload_of
 from trimtab.simcore.kube.objects import Pod, parse_time_s
 from trimtab.simcore.kube.requests import effective_requests, holds_capacity
+from trimtab.simcore.kube.topology import data_location_of
 
 BOOKING_S = 10.0  # a binding that the watch has not shown by now has failed
 
@@ -45,7 +46,7 @@ class Pods:
             if pod.spec.node_name:
                 self.deleted(pod.metadata.uid)
         elif placed := self._bound.get(pod.metadata.uid):
-            requests = self._requests(pod)
+            requests = self.requests_of(pod)
             if (requests != self._tables.state.pods["requests"][placed.row]).any():
                 ledger.resize(self._tables.state, placed.row, requests)
         else:
@@ -57,19 +58,27 @@ class Pods:
         if placed := self._bound.pop(uid, None):
             ledger.release(self._tables.state, placed.row, time.time())
             self._left.append(placed)
+        if booking or placed:
+            self._tables.stirred.set()
 
     def enrol(self, pod: Pod) -> int:
         """A row for a pod that is about to be scored, off any node that an earlier attempt booked."""
         if booking := self._booked.pop(pod.metadata.uid, None):
             ledger.unbook(self._tables.state, booking[0])
             return booking[0]
+        return self.new_row(pod)
+
+    def new_row(self, pod: Pod) -> int:
         tables = self._tables
         workload = tables.workload_row((pod.metadata.namespace, workload_of(pod)))
-        requests = self._requests(pod)
+        requests = self.requests_of(pod)
         if tables.state.totals["pod_count"][0] == len(tables.state.pods):
             tables.state = with_room(tables.state, pods=len(tables.state.pods) + 1)
         deadline_s = float(pod.spec.active_deadline_seconds or math.inf)
-        return ledger.enrol(tables.state, workload, requests, is_batch(pod), deadline_s)
+        row = ledger.enrol(tables.state, workload, requests, is_batch(pod), deadline_s)
+        if any(location := data_location_of(pod.metadata.annotations)):
+            tables.state.pods["data_zone"][row], tables.state.pods["data_rack"][row] = location
+        return row
 
     def book(self, uid: str, row: int, node_row: int | None, now_s: float) -> None:
         """Charge an enrolled pod to its likely node, or give its row back if there is none."""
@@ -100,7 +109,7 @@ class Pods:
         placed = Placed(row, (meta.namespace, meta.name), workload, pod.spec.host_network)
         self._bound[meta.uid] = self.by_key[placed.key] = placed
 
-    def _requests(self, pod: Pod) -> Floats:
+    def requests_of(self, pod: Pod) -> Floats:
         return self._tables.counted(effective_requests(pod) | {"pods": 1})
 
 

@@ -1,15 +1,17 @@
 """The state's arrays, with the names of their rows."""
 
+import asyncio
 from collections.abc import Mapping
 from typing import TypeAlias
 
 import numpy as np
 
 from trimtab.operator.cluster.rows import Rows
+from trimtab.scoring.jit import Record
 from trimtab.scoring.policy import Policy
 from trimtab.scoring.resources import Floats
 from trimtab.scoring.settings import settings_of
-from trimtab.scoring.state import FREE, MAX_COUNTED, new_state, with_room
+from trimtab.scoring.state import FREE, MAX_COUNTED, new_state, replace_profile, with_room
 from trimtab.simcore.kube.topology import tag_of
 
 WorkloadKey: TypeAlias = tuple[str, str]  # namespace, name
@@ -24,6 +26,8 @@ class Tables:
         self.settings = settings_of(self.policy)
         self.nodes = Rows[str]()
         self.workloads = Rows[WorkloadKey]()
+        self.profile_sources: dict[int, tuple[str, float]] = {}  # where a row came from, and its time then
+        self.stirred = asyncio.Event()  # set when a pod that waits may have become able to go
         self.columns = {"cpu": 0, "memory": 1, "pods": 2}
 
     def node_row(self, name: str) -> int:
@@ -41,6 +45,10 @@ class Tables:
             self.state = with_room(self.state, workloads=row + 1)
             self.state.workloads["tag"][row] = tag_of("/".join(key))
         return row
+
+    def load_profile(self, row: int, profile: Record, source: str) -> None:
+        replace_profile(self.state, row, profile)
+        self.profile_sources[row] = (source, float(profile["learned_s"]))
 
     def counted(self, amounts: Mapping[str, float]) -> Floats:
         """Amounts by column. Resources past the last column are left to kube-scheduler."""
@@ -64,4 +72,5 @@ class Tables:
 
     def drop_workload(self, row: int) -> None:
         self.workloads.drop(row)
+        self.profile_sources.pop(row, None)
         self.state.workloads[row] = 0

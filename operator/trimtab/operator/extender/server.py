@@ -1,7 +1,8 @@
 """The filter and prioritize verbs.
 
-The filter refuses nothing. Refused pods keep the scheduler spinning, autoscalers cannot see why they
-wait, and a crash would let them all go at once. Overload is avoided by rank instead.
+The filter holds no pod back: at most, it narrows a released pod to the node that was planned for it.
+Refused pods keep the scheduler spinning, autoscalers cannot see why they wait, and a crash would let them all
+go at once. Overload is avoided by rank instead.
 """
 
 import time
@@ -10,6 +11,8 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.deferral.gates import PLANNED_NODE
+from trimtab.operator.explain.decisions import Decisions
 from trimtab.operator.extender import wire
 from trimtab.operator.metrics import Metrics
 from trimtab.scoring.errors import InputError
@@ -17,23 +20,39 @@ from trimtab.scoring.placement.ranking import NO_OPINION
 
 
 class Extender:
-    def __init__(self, cluster: Cluster, metrics: Metrics) -> None:
-        self._cluster, self._metrics = cluster, metrics
+    def __init__(self, cluster: Cluster, metrics: Metrics, decisions: Decisions) -> None:
+        self._cluster, self._metrics, self._decisions = cluster, metrics, decisions
 
     def filter(self, body: bytes) -> bytes:
-        return wire.filter_reply(wire.decode(body))
+        request = wire.decode(body)
+        if planned := self._planned_node(request):
+            request = wire.narrowed(request, planned)
+            self._cluster.book(request.pod, planned, time.time())  # another replica may have released it
+        elif len(request.node_names) == 1:  # kube-scheduler will not ask for ranks
+            self._rank(request)
+        return wire.filter_reply(request)
 
     def prioritize(self, body: bytes) -> bytes:
         request = wire.decode(body)
-        ranks = self._cluster.rank(request.pod, request.node_names, time.time())["rank"].tolist()
+        return wire.prioritize_reply(request.node_names, self._rank(request))
+
+    def _planned_node(self, request: wire.Request) -> str | None:
+        """A nomination comes first: pods were evicted to make room on that node."""
+        planned = request.pod.metadata.annotations.get(PLANNED_NODE)
+        if planned and self._cluster.tables.policy.steers and not request.pod.status.nominated_node_name:
+            return planned if planned in request.node_names else None
+        return None
+
+    def _rank(self, request: wire.Request) -> list[int]:
+        now_s = time.time()
+        matches = self._cluster.rank(request.pod, request.node_names, now_s)
+        ranks: list[int] = matches["rank"].tolist()
         if not ranks or ranks[0] == NO_OPINION:
-            outcome, ranks = "no_metrics", []
-        elif not self._cluster.tables.policy.steers:
-            outcome, ranks = "shadow", []
+            outcome = "no_metrics"
         else:
-            outcome = "ranked"
-        self._metrics.decisions[outcome].inc()
-        return wire.prioritize_reply(request.node_names, ranks or [NO_OPINION] * len(request.node_names))
+            outcome = "ranked" if self._cluster.tables.policy.steers else "shadow"
+        self._decisions.record(request.pod, outcome, request.node_names, matches, now_s)
+        return ranks if outcome == "ranked" else [NO_OPINION] * len(ranks)
 
     def app(self) -> web.Application:
         app = web.Application(client_max_size=wire.MAX_BODY_BYTES)

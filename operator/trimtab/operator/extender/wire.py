@@ -59,8 +59,13 @@ def decode(body: bytes) -> Request:
     return Request(args.pod, names, whole_nodes)
 
 
+def narrowed(request: Request, node_name: str) -> Request:
+    place = request.node_names.index(node_name)
+    return Request(request.pod, [node_name], request.whole_nodes and [request.whole_nodes[place]])
+
+
 def filter_reply(request: Request) -> bytes:
-    """Pass every node, in the form that the request used."""
+    """Pass the request's nodes, in the form that the request used."""
     reply: dict[str, Any] = {"NodeNames": request.node_names}
     if request.whole_nodes is not None:
         reply = {"Nodes": {"items": request.whole_nodes}}

@@ -9,13 +9,12 @@ import msgspec
 import numpy as np
 
 from trimtab.operator.api.client import GROUP, OWN_API, VERSION
+from trimtab.operator.api.stored import Stored, decode_spec
 from trimtab.operator.cluster.tables import WorkloadKey
-from trimtab.scoring.errors import InputError
 from trimtab.scoring.jit import Record
 from trimtab.scoring.placement.profiles import NO_SAMPLE
 from trimtab.scoring.resources import AXES, WEEK_HOURS
 from trimtab.scoring.state import WORKLOAD
-from trimtab.simcore.kube.objects import Meta
 
 FORMAT_VERSION = 1
 
@@ -23,10 +22,6 @@ _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 _Whole = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 _Week = Annotated[list[_Amount | None], msgspec.Meta(max_length=WEEK_HOURS)]
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
-
-
-class NewerFormatError(InputError):
-    """Written by a later release, and so not ours to change."""
 
 
 class _Axis(msgspec.Struct, rename="camel"):
@@ -47,11 +42,6 @@ class _Spec(msgspec.Struct, rename="camel"):
     life_seconds: _Amount
     lives: _Whole
     usage: dict[str, _Axis]
-
-
-class Stored(msgspec.Struct):
-    metadata: Meta
-    spec: msgspec.Raw = msgspec.Raw(b"{}")
 
 
 def object_name(workload: str) -> str:
@@ -87,13 +77,7 @@ def encode(key: WorkloadKey, workload: Record) -> dict[str, Any]:
 
 def decode(stored: Stored) -> tuple[WorkloadKey, Record]:
     """Raises `NewerFormatError`, or `InputError` if the object is damaged."""
-    try:
-        version = msgspec.json.decode(stored.spec, type=dict[str, msgspec.Raw]).get("formatVersion", b"0")
-        if msgspec.json.decode(version, type=int) > FORMAT_VERSION:
-            raise NewerFormatError(f"its format is newer than version {FORMAT_VERSION}")
-        spec = msgspec.json.decode(stored.spec, type=_Spec)
-    except msgspec.DecodeError as error:
-        raise InputError(str(error)) from None
+    spec = decode_spec(stored.spec, _Spec, FORMAT_VERSION)
     workload = np.zeros(1, WORKLOAD)[0]
     workload.known, workload.learned_s, workload.hour = True, spec.learned_at, spec.hour
     workload.life_s, workload.lives = spec.life_seconds, spec.lives

@@ -17,7 +17,6 @@ from trimtab.operator.usage.source import HistoryPiece, PodKey, UsageSource
 from trimtab.scoring.errors import TrimtabError
 from trimtab.scoring.placement.profiles import learn_history
 from trimtab.scoring.resources import NETWORK
-from trimtab.scoring.state import replace_profile
 from trimtab.simcore.kube.identity import workload_of_name
 
 log = logging.getLogger(__name__)
@@ -45,7 +44,7 @@ async def load_history(cluster: Cluster, store: ProfileStore, source: UsageSourc
         profile = past.state.workloads[past_row]
         row = cluster.tables.workload_row(key)
         if profile.evidence.max() > cluster.tables.state.workloads["evidence"][row].max():
-            replace_profile(cluster.tables.state, row, profile)
+            cluster.tables.load_profile(row, profile, "history")
         await asyncio.sleep(0)
     cluster.refresh()
     log.info("Read the history of %d workloads", past.workloads.count)

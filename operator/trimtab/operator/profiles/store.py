@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from trimtab.operator.api.client import APPLY_PATCH, ApiError
+from trimtab.operator.api.stored import APPLY_AS_OWNER, NewerFormatError, Stored
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.cluster.tables import Tables, WorkloadKey
 from trimtab.operator.profiles import document
@@ -55,13 +56,13 @@ class ProfileStore:
     def has(self, key: WorkloadKey) -> bool:
         return key in self._published
 
-    def changed(self, stored: document.Stored) -> None:
+    def changed(self, stored: Stored) -> None:
         meta = stored.metadata
         try:
             key, profile = document.decode(stored)
         except InputError as error:
             log.warning("Not loading WorkloadProfile %s/%s: %s", meta.namespace, meta.name, error)
-            if isinstance(error, document.NewerFormatError):
+            if isinstance(error, NewerFormatError):
                 self._newer[meta.uid] = (meta.namespace, meta.name)
             return
         self._keys[meta.uid] = key
@@ -69,7 +70,7 @@ class ProfileStore:
         row = self._tables.workload_row(key)
         # The leader hears its own writes, by which time it may know more.
         if not self._writer.lease.held or profile.learned_s > self._tables.state.workloads["learned_s"][row]:
-            replace_profile(self._tables.state, row, profile)
+            self._tables.load_profile(row, profile, "stored")
 
     def deleted(self, uid: str) -> None:
         """Deleting a profile is how a user resets it."""
@@ -131,7 +132,7 @@ class ProfileStore:
     async def _send(self, key: WorkloadKey, method: str, body: Any = None) -> bool:
         """Whether the matter is settled, as it also is when the namespace has gone."""
         path = document.path_of(key)
-        query = {"fieldManager": "trimtab", "force": "true"} if body else {}
+        query = APPLY_AS_OWNER if body else {}
         try:
             await self._writer.write("profile", method, path, body, APPLY_PATCH, query)
         except ApiError as error:

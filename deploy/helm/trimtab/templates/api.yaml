@@ -1,0 +1,81 @@
+{{- $name := include "trimtab.name" . }}
+# Resolves to every replica, so that one can ask the others what they decided.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}-peers
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "trimtab.labels" . | nindent 4 }}
+spec:
+  clusterIP: None
+  selector: {{- include "trimtab.selector" . | nindent 4 }}
+  ports:
+    - {name: api, port: 8443}
+---
+# What the operator's API asks of a caller. Whoever may view a namespace has it there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-reader
+  labels: {{- include "trimtab.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [trimtab.dev]
+    resources: [explanations]
+    verbs: [get]
+---
+# Users who log in with a certificate have no token to show, so the CLI asks for one of this account.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}-reader
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "trimtab.labels" . | nindent 4 }}
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}-reader
+  labels: {{- include "trimtab.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-reader}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}-reader, namespace: {{ .Release.Namespace | quote }}}
+---
+# Any user may find the API and reach it. The API itself decides what each may see.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-callers
+  labels: {{- include "trimtab.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [trimtab.dev]
+    resources: [schedulingpolicies]
+    resourceNames: [default]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-callers
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "trimtab.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["https:{{ $name }}:api"]
+    verbs: [get]
+{{- range $kind := list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}-callers
+  {{- if eq $kind "Role" }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- end }}
+  labels: {{- include "trimtab.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}-callers}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+{{- end }}

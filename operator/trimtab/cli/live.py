@@ -1,0 +1,123 @@
+"""Commands that ask a live cluster about its pods, or free them."""
+
+import json
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from trimtab.cli.operator import Context
+from trimtab.scoring.errors import InputError, TrimtabError
+
+Server = Annotated[
+    str | None, typer.Option(help="The https address of the operator's API. By default it is looked up.")
+]
+
+_OUTCOMES = {
+    "ranked": "Trimtab ranked {chosen} first of {nodes}.",
+    "released": "Trimtab lifted its gate for {chosen}, the best of {nodes}.",
+    "shadow": "Trimtab is not steering. It would have chosen {chosen}, of {nodes}.",
+    "no_metrics": "With no fresh reading of the {nodes} on offer, Trimtab left the choice to kube-scheduler.",
+}
+
+
+def explain(
+    pod: Annotated[str, typer.Argument(metavar="pod/NAME")],
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="By default, the context's.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    context: Context = None,
+    server: Server = None,
+) -> None:
+    """Say why a pod went to its node, or why it still waits."""
+    from trimtab.operator.api.client import Api, namespace_of
+    from trimtab.operator.httpapi.client import OperatorClient
+
+    kind, _, name = pod.rpartition("/")
+    if kind.lower() not in ("", "po", "pod", "pods") or not name.strip("."):
+        raise InputError(f"expected pod/NAME, not {pod!r}")
+    client = OperatorClient(Api.connect(context), server)
+    namespace, name = (quote(part, safe="") for part in (namespace or namespace_of(context), name))
+    explanation = client.get(f"/namespaces/{namespace}/pods/{name}/explanation")
+    if as_json:
+        print(json.dumps(explanation, indent=2))
+    else:
+        _print_explanation(explanation)
+
+
+def release(
+    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="By default, all.")] = None,
+    remove_webhook: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="First delete this webhook, so that nothing new is held."),
+    ] = None,
+    context: Context = None,
+) -> None:
+    """Free every pod that Trimtab holds. This needs no operator."""
+    from trimtab.operator.api.client import Api
+    from trimtab.operator.deferral import gates
+
+    api = Api.connect(context)
+    if remove_webhook:
+        gates.remove_webhook(api, remove_webhook)
+    count, errors = gates.release_all(api, namespace)
+    print(f"Released {count:,} {'pod' if count == 1 else 'pods'}.")
+    if errors:
+        raise TrimtabError(f"{len(errors):,} still held, the first because of {errors[0]}")
+
+
+def _print_explanation(explanation: dict[str, Any]) -> None:
+    node, decision = explanation["node"], explanation["decision"]
+    workload = "".join(filter(str.isprintable, explanation["workload"]))
+    where = f"is on {node}" if node else "has no node yet"
+    print(f"pod/{explanation['name']} of the workload {workload} {where} ({explanation['phase']}).")
+    for finding in explanation["findings"]:
+        print(f"\n{finding['message']}")
+        if listed := finding["overRequested"]:
+            amounts = [
+                [_amount(row[key], row["resource"]) for key in ("requested", "used")] for row in listed
+            ]
+            rows = [[row["workload"], *pair] for row, pair in zip(listed, amounts, strict=True)]
+            _print_table(["Most over-requested", "Requested", "Used"], rows)
+    if decision:
+        _print_decision(decision, node)
+    elif node:
+        print("\nNo replica remembers scoring it. Decisions are kept in memory, until a restart.")
+
+
+def _print_decision(decision: dict[str, Any], node: str | None) -> None:
+    chosen, profile, count = decision["chosen"], decision["profile"], decision["nodesConsidered"]
+    nodes = f"{count:,} {'node' if count == 1 else 'nodes'}"
+    print(f"\n{_OUTCOMES[decision['outcome']].format(chosen=chosen, nodes=nodes)}")
+    if node and chosen and node != chosen and decision["outcome"] != "shadow":
+        print(f"kube-scheduler, which also weighs affinity and spreading, preferred {node}.")
+    if profile["source"] == "requests":
+        print("Profile: none yet, so its requests stood in")
+    else:
+        print("Profile: {source}, {ageSeconds:,.0f} s old, trusted {trust:.0%}".format(**profile))
+    age_s = decision["metricsAgeSeconds"]
+    print("Metrics: none" if age_s is None else f"Metrics: {age_s:,.0f} s old")
+    if chosen and (candidates := decision["candidates"]):
+        rows = [
+            [
+                each["node"],
+                str(each["rank"]),
+                "{} {:.0%}".format(*max(each["peak"].items(), key=lambda peak: peak[1])),
+                *(f"{term:.3g}" for term in each["terms"].values()),
+            ]
+            for each in candidates
+        ]
+        _print_table(["Node", "Rank", "Peak load", *map(str.capitalize, candidates[0]["terms"])], rows)
+
+
+def _amount(value: float, resource: str) -> str:
+    return f"{value:,.2f} cores" if resource == "cpu" else f"{value / 2**30:,.1f} GiB"
+
+
+def _print_table(heads: list[str], rows: list[list[str]]) -> None:
+    cells = [["".join(filter(str.isprintable, cell)) for cell in row] for row in (heads, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    print()
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

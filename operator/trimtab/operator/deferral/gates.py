@@ -1,0 +1,76 @@
+"""Trimtab's scheduling gate, and how to lift it. Nothing here needs a running operator."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from trimtab.operator.api.client import STRATEGIC_PATCH, Api, ApiError, pod_path
+from trimtab.simcore.kube.objects import Pod
+
+GATE = "trimtab.dev/headroom"
+PLANNED_NODE = "trimtab.dev/planned-node"  # an annotation, so that every replica's extender can read it
+
+_WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+_WEBHOOK_LINGERS_S = 2.0  # API servers hear of a deletion a little later, and may be in mid-call
+_PAGE_PODS = 500
+_PARALLEL_WRITES = 8
+
+
+def is_gated(pod: Pod) -> bool:
+    return any(gate.name == GATE for gate in pod.spec.scheduling_gates)
+
+
+def lifting(pod: Pod, planned_node: str | None = None) -> dict[str, Any]:
+    """A strategic merge patch that leaves other gates in place."""
+    return {
+        "metadata": {"uid": pod.metadata.uid, "annotations": {PLANNED_NODE: planned_node}},
+        "spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]},
+    }
+
+
+def release_all(api: Api, namespace: str | None = None) -> tuple[int, list[ApiError]]:
+    """Lift every gate of ours, oldest first. Returns how many went, and why any did not."""
+
+    def lift(pod: Pod) -> ApiError | None:
+        try:
+            api.call(
+                "PATCH", pod_path(pod.metadata.namespace, pod.metadata.name), lifting(pod), STRATEGIC_PATCH
+            )
+        except ApiError as error:
+            return error
+        return None
+
+    pods = sorted(
+        filter(is_gated, _unplaced(api, namespace)), key=lambda pod: pod.metadata.creation_timestamp
+    )
+    with ThreadPoolExecutor(_PARALLEL_WRITES) as threads:
+        errors = [error for error in threads.map(lift, pods) if error]
+    return len(pods) - len(errors), [error for error in errors if not is_overtaken(error)]
+
+
+def remove_webhook(api: Api, name: str) -> None:
+    try:
+        api.call("DELETE", f"{_WEBHOOKS}/{quote(name, safe='')}")
+    except ApiError as error:
+        if error.status != 404:
+            raise
+    time.sleep(_WEBHOOK_LINGERS_S)
+
+
+def is_overtaken(error: ApiError) -> bool:
+    """Whether a patch failed because the pod has gone, or a namesake has taken its place."""
+    return error.status == 404 or (error.status in (409, 422) and "uid" in str(error).lower())
+
+
+def _unplaced(api: Api, namespace: str | None) -> Iterator[Pod]:
+    query = {"fieldSelector": "spec.nodeName=", "limit": _PAGE_PODS}
+    while True:
+        page = api.call("GET", pod_path(namespace) if namespace else "/api/v1/pods", query=query)
+        yield from msgspec.convert(page["items"] or [], list[Pod])
+        if not (token := page["metadata"].get("continue")):
+            return
+        query["continue"] = token

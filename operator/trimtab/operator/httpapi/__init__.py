@@ -1,0 +1,1 @@
+"""The operator's own HTTP API, and the client that the CLI calls it with."""

@@ -1,0 +1,74 @@
+"""Calls the operator's API as the user of a kubeconfig.
+
+The call goes through the API server's Service proxy, unless the chart or the user gives an address. A user
+who logs in with a certificate has no token, and borrows a short-lived one of the chart's reader account.
+"""
+
+import base64
+import ssl
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import urllib3
+
+from trimtab.operator.api.client import OWN_API, TIMEOUT_S, Api, ApiError, cause_of
+from trimtab.operator.httpapi import wire
+from trimtab.scoring.errors import InputError, TrimtabError
+
+_TOKEN_LIFE_S = 600  # the shortest that Kubernetes issues
+
+
+class OperatorClient:
+    def __init__(self, api: Api, server: str | None = None) -> None:
+        if server and not server.startswith("https://"):
+            raise InputError(f"--server must start with https://, as a token is sent there: {server}")
+        self._api, self._server = api, server
+
+    def get(self, path: str) -> Any:
+        headers = {wire.TOKEN_HEADER: self._token()}
+        if url := self._server or self._advertised.get(wire.URL):
+            return self._get_directly(url.rstrip("/") + wire.PREFIX + path, headers)
+        namespace, name = self._service()
+        proxy = f"/api/v1/namespaces/{namespace}/services/https:{name}:api/proxy"
+        return self._api.call("GET", proxy + wire.PREFIX + path, headers=headers)
+
+    @cached_property
+    def _advertised(self) -> dict[str, str]:
+        policy = self._api.find(f"{OWN_API}/schedulingpolicies/default")
+        return dict(policy["metadata"].get("annotations", {})) if policy else {}
+
+    def _service(self) -> tuple[str, str]:
+        namespace, _, name = self._advertised.get(wire.SERVICE, "").partition("/")
+        if not name:
+            raise TrimtabError(
+                f"no SchedulingPolicy named default has the annotation {wire.SERVICE}. "
+                "Is Trimtab installed in this cluster? `helm upgrade` restores the annotation"
+            )
+        return namespace, name
+
+    def _token(self) -> str:
+        login = self._api.client.configuration.auth_settings().get("BearerToken", {}).get("value") or ""
+        scheme, _, token = login.partition(" ")
+        if scheme.lower() == "bearer":
+            return str(token.strip())
+        namespace, name = self._service()
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}-reader/token"
+        try:
+            issued = self._api.call("POST", path, {"spec": {"expirationSeconds": _TOKEN_LIFE_S}})
+        except ApiError as error:
+            raise TrimtabError(f"your kubeconfig has no token, and none could be issued: {error}") from None
+        return str(issued["status"]["token"])
+
+    def _get_directly(self, url: str, headers: dict[str, str]) -> Any:
+        tls = ssl.create_default_context()  # an Ingress may have a public certificate
+        try:
+            if authority := self._advertised.get(wire.AUTHORITY):
+                tls.load_verify_locations(cadata=base64.b64decode(authority).decode())
+            with urllib3.PoolManager(ssl_context=tls, retries=False, timeout=TIMEOUT_S) as pool:
+                response = pool.request("GET", url, headers=headers)
+            if response.status != 200:
+                raise ApiError(cause_of(response.data), response.status)
+            return msgspec.json.decode(response.data)
+        except (urllib3.exceptions.HTTPError, OSError, ValueError, msgspec.DecodeError) as error:
+            raise ApiError(f"no answer from the operator at {url}: {error}") from None

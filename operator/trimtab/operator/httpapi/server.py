@@ -1,0 +1,54 @@
+"""Serves routes, each behind the right that it names. An error is JSON with a `message`."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+from aiohttp import web
+
+from trimtab.operator.api.client import ApiError
+from trimtab.operator.httpapi.access import Access, token_of
+from trimtab.operator.httpapi.wire import MAX_BODY_BYTES, PREFIX
+from trimtab.operator.metrics import Metrics
+from trimtab.scoring.errors import InputError
+
+_VERBS = {"GET": "get", "POST": "create"}
+
+
+class Route(NamedTuple):
+    method: str
+    path: str  # after the version. If it has a `{namespace}`, the right is checked there
+    resource: str  # as RBAC rules name it
+    answer: Callable[[web.Request], Awaitable[Any]]  # returns anything that msgspec can encode
+
+
+def api_app(routes: Iterable[Route], access: Access, metrics: Metrics) -> web.Application:
+    def guarded(route: Route) -> Callable[[web.Request], Awaitable[web.Response]]:
+        async def handle(request: web.Request) -> web.Response:
+            if (request.content_length or 0) > MAX_BODY_BYTES:
+                raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
+            namespace = request.match_info.get("namespace", "")
+            await access.require(token_of(request), _VERBS[route.method], route.resource, namespace)
+            body = msgspec.json.encode(await route.answer(request))
+            return web.Response(body=body, content_type="application/json")
+
+        return handle
+
+    @web.middleware
+    async def report(request: web.Request, handler: Any) -> web.StreamResponse:
+        try:
+            response: web.StreamResponse = await handler(request)
+        except web.HTTPError as error:
+            retry = {key: value for key, value in error.headers.items() if key == "Retry-After"}
+            response = web.json_response({"message": error.text}, status=error.status, headers=retry)
+        except InputError as error:
+            response = web.json_response({"message": str(error)}, status=400)
+        except ApiError as error:
+            response = web.json_response({"message": f"the API server failed: {error}"}, status=503)
+        metrics.api_requests.labels(response.status).inc()
+        return response
+
+    app = web.Application(client_max_size=MAX_BODY_BYTES, middlewares=[report])
+    for route in routes:
+        app.router.add_route(route.method, PREFIX + route.path, guarded(route))
+    return app

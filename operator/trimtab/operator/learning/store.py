@@ -1,0 +1,121 @@
+"""The leader trains the classifier and publishes it. Every other replica, and every new process, loads it."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from trimtab.operator.api.client import APPLY_PATCH, GROUP, OWN_API, VERSION, ApiError
+from trimtab.operator.api.stored import APPLY_AS_OWNER, NewerFormatError, Stored
+from trimtab.operator.api.writer import Writer
+from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.learning import document
+from trimtab.operator.metrics import Metrics
+from trimtab.operator.threads import off_loop
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.placement.learner import Learner
+
+log = logging.getLogger(__name__)
+
+PATH = f"{OWN_API}/overloadmodels"
+REPUBLISH_S = 60.0  # for what changes without an overload event
+REST_S = 0.25  # a storm of events shares one write
+
+
+class ModelStore:
+    def __init__(self, name: str, cluster: Cluster, writer: Writer, metrics: Metrics) -> None:
+        self.news = asyncio.Event()  # to be set after each reading and each signal
+        self._name, self._cluster, self._writer, self._metrics = name, cluster, writer, metrics
+        self._learner = Learner()
+        self._uid, self._newer = "", False
+        self._damaged: Any = None
+        self._published = document.describe(cluster.tables, self._learner)
+        self._checked_s, self._events, self._urgent = time.monotonic(), 0, False
+
+    def changed(self, stored: Stored) -> None:
+        if stored.metadata.name != self._name:
+            return
+        self._uid, self._newer, self._damaged = stored.metadata.uid, False, None
+        state = self._cluster.tables.state
+        try:
+            if self._writer.lease.held:  # the leader hears its own writes, by which time it may know more
+                document.check(stored.spec)
+            else:
+                self._learner = document.load(stored.spec, state, self._cluster.nodes.rows)
+        except NewerFormatError as error:
+            self._newer = True
+            log.warning("Leaving the OverloadModel %s as it is: %s", self._name, error)
+        except InputError as error:
+            self._damaged = msgspec.json.decode(stored.spec)
+            log.warning("Setting the OverloadModel %s aside as %s-damaged: %s", self._name, self._name, error)
+
+    def deleted(self, uid: str) -> None:
+        """Deleting the object is how a user resets the model."""
+        if uid == self._uid:
+            self._newer, self._damaged = False, None
+            self._learner = document.forget(self._cluster.tables.state)
+            self._published = document.describe(self._cluster.tables, self._learner)
+
+    async def run(self) -> None:
+        while True:
+            await self.news.wait()
+            self.news.clear()
+            await self.catch_up()
+            await asyncio.sleep(REST_S)
+
+    async def catch_up(self) -> None:
+        events = int(self._cluster.tables.state.totals["overloads"][0])
+        self._metrics.overloads.inc(events - self._events)
+        self._events, self._urgent = events, self._urgent or events > self._events
+        if self._writer.lease.held:
+            await self._teach()
+            with suppress(ApiError):  # it stays due
+                await self._publish()
+
+    async def _teach(self) -> None:
+        """River works on copies, on another thread, so that no scheduling request waits for it."""
+        state, learner = self._cluster.tables.state, self._learner
+        if not state.model["due"][0]:
+            return
+        lesson = state._replace(
+            model=state.model.copy(), examples=state.examples[: state.model["examples"][0]].copy()
+        )
+        state.model["examples"], state.model["due"] = 0, False
+        drifts = learner.drifts
+        await off_loop(learner.teach, lesson)
+        if learner is not self._learner:
+            return  # reset or replaced meanwhile
+        for name in ("count", "mean", "variance", "earned_weight"):
+            self._cluster.tables.state.model[name] = lesson.model[name]
+        overloaded = int(lesson.examples["overloaded"].sum())
+        self._urgent |= overloaded > 0
+        self._metrics.examples.labels("overloaded").inc(overloaded)
+        self._metrics.examples.labels("healthy").inc(len(lesson.examples) - overloaded)
+        self._metrics.drifts.inc(learner.drifts - drifts)
+
+    async def _publish(self) -> None:
+        tables = self._cluster.tables
+        urgent = self._urgent or self._damaged is not None
+        if self._newer or not (urgent or time.monotonic() - self._checked_s >= REPUBLISH_S):
+            return
+        spec = document.describe(tables, self._learner)
+        if (damaged := self._damaged) is not None:
+            await self._write(f"{self._name}-damaged", damaged, urgent=False)
+        if spec != self._published or damaged is not None:
+            await self._write(self._name, msgspec.to_builtins(spec), urgent)
+        self._published, self._checked_s = spec, time.monotonic()
+        self._urgent, self._damaged = False, None
+
+    async def _write(self, name: str, spec: Any, urgent: bool) -> None:
+        body = {
+            "apiVersion": f"{GROUP}/{VERSION}",
+            "kind": "OverloadModel",
+            "metadata": {"name": name},
+            "spec": spec,
+        }
+        await self._writer.write(
+            "model", "PATCH", f"{PATH}/{name}", body, APPLY_PATCH, APPLY_AS_OWNER, urgent
+        )

@@ -1,0 +1,159 @@
+"""One operator replica: its parts, and the order in which they start.
+
+The main thread's event loop owns the cluster state and serves the extender. Watches, usage queries, API
+writes, training and kopf each run on other threads, and hand their results to that loop.
+"""
+
+import asyncio
+import gc
+import logging
+from collections.abc import Coroutine
+from functools import partial
+from typing import Any
+
+from trimtab.operator.admission.pods import gate_pod
+from trimtab.operator.admission.server import webhook_app
+from trimtab.operator.api.client import OWN_API, Api, ApiError
+from trimtab.operator.api.events import Events
+from trimtab.operator.api.lease import Lease
+from trimtab.operator.api.stored import Stored
+from trimtab.operator.api.watch import Watch
+from trimtab.operator.api.writer import Writer
+from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.cluster.gauges import export_state
+from trimtab.operator.collector import Collector
+from trimtab.operator.config import HttpsConfig, OperatorConfig
+from trimtab.operator.deferral.backlog import Backlog
+from trimtab.operator.deferral.releaser import Releaser
+from trimtab.operator.explain.decisions import Decisions
+from trimtab.operator.explain.routes import Explainer
+from trimtab.operator.extender.server import Extender
+from trimtab.operator.handlers import run_handlers
+from trimtab.operator.httpapi.access import Access
+from trimtab.operator.httpapi.peers import Peers
+from trimtab.operator.httpapi.server import api_app
+from trimtab.operator.learning.signals import Signals
+from trimtab.operator.learning.store import ModelStore
+from trimtab.operator.metrics import Metrics
+from trimtab.operator.monitoring import monitoring_app
+from trimtab.operator.policy import PolicyFollower
+from trimtab.operator.profiles.history import load_history
+from trimtab.operator.profiles.store import ProfileStore
+from trimtab.operator.serving import Certificate, serve
+from trimtab.operator.threads import off_loop
+from trimtab.operator.usage.sources import open_source
+from trimtab.simcore.kube.objects import Node, Pod
+
+log = logging.getLogger(__name__)
+
+FIRST_READING_S = 5.0  # a slow usage source must not keep the scheduler from starting
+RETIRE_EVERY_S = 600.0
+
+
+class Operator:
+    def __init__(self, config: OperatorConfig, api: Api) -> None:
+        self.config, self.api = config, api
+        self.metrics, self.cluster = metrics, cluster = Metrics(), Cluster()
+        self.lease = Lease(api, config.namespace, config.lease_name)
+        self.writer = Writer(
+            api, self.lease, metrics, config.writes_per_second, config.urgent_writes_per_second
+        )
+        self.events = Events(self.writer)
+        self.policy = PolicyFollower(config.policy_name, cluster, metrics)
+
+        self.source = open_source(config.usage, api.client)
+        self.profiles = ProfileStore(cluster.tables, self.writer)
+        self.model = ModelStore(config.policy_name, cluster, self.writer, metrics)
+        self.signals = Signals(cluster, metrics, self.model.news.set)
+        self.collector = Collector(
+            self.source, cluster, self.lease, self.policy, metrics, self.signals, self.model.news
+        )
+
+        self.decisions = Decisions(cluster.tables, metrics)
+        self.backlog = Backlog(cluster.tables.stirred)
+        self.releaser = Releaser(cluster, self.backlog, self.decisions, self.writer, self.events, metrics)
+
+        self._waiting_for = ["the policy"]
+        self._tasks = asyncio.TaskGroup()  # if one task fails, the process ends and is started afresh
+
+    async def run(self) -> None:
+        async with self._tasks:
+            await self._serve_monitoring()
+            await self._catch_up()
+            # The scheduler skips an extender that is not there, which beats advice from half a cluster.
+            extender = Extender(self.cluster, self.metrics, self.decisions)
+            await serve(extender.app(), "127.0.0.1", self.config.extender_port)
+            if self.config.https:
+                await self._serve_https(self.config.https)
+            gc.freeze()  # else every full collection walks the whole cluster while a request waits
+            self._waiting_for = []
+            log.info("Ready")
+            self._start(self.releaser.run(), self.model.run(), self._keep_profiles())
+            self._start(
+                self.policy.publish_status(self.writer), self.profiles.publish(), self.events.publish()
+            )
+
+    async def _serve_monitoring(self) -> None:
+        export_state(self.cluster, self.metrics)
+        self.metrics.leader.set_function(lambda: self.lease.held)
+        self.metrics.deferred.set_function(lambda: len(self.backlog))
+        monitoring = monitoring_app(self.metrics.registry, lambda: self._waiting_for)
+        await serve(monitoring, self.config.monitoring_host, self.config.monitoring_port)
+
+    async def _serve_https(self, https: HttpsConfig) -> None:
+        certificate, scheduler_name = Certificate(https.certificate_folder), self.config.scheduler_name
+        self._start(certificate.keep_current())
+
+        mutators = {"Pod": partial(gate_pod, self.cluster.tables, scheduler_name)}
+        await serve(webhook_app(mutators, self.metrics), https.host, https.webhook_port, certificate.server)
+
+        peers = Peers(https.peers, certificate.client)
+        routes = Explainer(self.api, self.cluster, self.decisions, peers, scheduler_name).routes()
+        await serve(
+            api_app(routes, Access(self.api), self.metrics), https.host, https.api_port, certificate.server
+        )
+
+    async def _catch_up(self) -> None:
+        await self._read_policy()
+        self._start(run_handlers(self.config.policy_name, self.policy))
+        await self._follow("/api/v1/nodes", Node, self.cluster.nodes, self.signals)
+        await self._follow(f"{OWN_API}/workloadprofiles", Stored, self.profiles)
+        await self._follow(f"{OWN_API}/overloadmodels", Stored, self.model)
+        await self._follow("/api/v1/pods", Pod, self.cluster.pods, self.backlog, self.decisions, self.signals)
+        self._waiting_for = ["a first reading of usage"]
+        self._start(self.lease.run(), self.collector.run())
+        await asyncio.wait([self._tasks.create_task(self.collector.tried.wait())], timeout=FIRST_READING_S)
+
+    async def _read_policy(self) -> None:
+        while True:
+            try:
+                return self.policy.changed(await off_loop(self.api.find, self.policy.path))
+            except ApiError as error:
+                log.warning("Cannot read the SchedulingPolicy yet: %s", error)
+                await asyncio.sleep(1)
+
+    async def _follow(self, path: str, kind: type[Any], *mirrors: Any) -> None:
+        def changed(item: Any) -> None:
+            for mirror in mirrors:
+                mirror.changed(item)
+
+        def deleted(uid: str) -> None:
+            for mirror in mirrors:
+                mirror.deleted(uid)
+
+        self._waiting_for = [f"the list of {path.rpartition('/')[2]}"]
+        watch = Watch(self.api, path, kind, changed, deleted)
+        self._start(watch.run())
+        await watch.synced.wait()
+
+    async def _keep_profiles(self) -> None:
+        if self.source:
+            await load_history(self.cluster, self.profiles, self.source)
+        self.metrics.history_loaded.set(1)
+        while True:
+            await asyncio.sleep(RETIRE_EVERY_S)
+            await self.profiles.retire()
+
+    def _start(self, *duties: Coroutine[Any, Any, None]) -> None:
+        for duty in duties:
+            self._tasks.create_task(duty)

@@ -1,0 +1,108 @@
+import asyncio
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+
+from tests.live import make_node, make_pod, usage
+from tests.operator.recording import RecordingWriter
+from trimtab.operator.api.client import ApiError
+from trimtab.operator.deferral import releaser
+from trimtab.operator.deferral.backlog import Backlog
+from trimtab.operator.deferral.gates import GATE, PLANNED_NODE
+from trimtab.operator.explain.decisions import Decisions
+from trimtab.operator.metrics import Metrics
+from trimtab.simcore.kube.objects import NodeSpec, Taint
+
+
+class Gatekeeper:
+    def __init__(self, live):
+        self.live, self.writer, self.warned = live, RecordingWriter(), []
+        tables, metrics = live.cluster.tables, Metrics()
+        self.backlog = Backlog(tables.stirred)
+        events = SimpleNamespace(warn=lambda pod, *_: self.warned.append(pod.name))
+        decisions = Decisions(tables, metrics)
+        self.releaser = releaser.Releaser(live.cluster, self.backlog, decisions, self.writer, events, metrics)
+        # Without deviations, a pod with no profile is expected to use just what it requests.
+        live.follow(deferral={"enabled": True, "loadLimit": 1, "deviations": 0, "maxFirstInLineSeconds": 600})
+
+    def submit(self, cpu, **spec):
+        pod = make_pod("job", cpu=cpu, batch=True, **{"schedulingGates": [{"name": GATE}]} | spec)
+        self.backlog.changed(pod)
+        self.last, self.live.now_s = pod, self.live.now_s + 1
+        return pod.metadata.name
+
+    def released(self):
+        """Pods that one pass lets go, in order, with their planned nodes."""
+
+        async def one_pass():
+            async with asyncio.TaskGroup() as writes:
+                await self.releaser.release_what_fits(writes)
+            await asyncio.sleep(0.001)
+
+        self.writer.writes.clear()
+        asyncio.run(one_pass())
+        patches = [body["metadata"] for _, _, body in self.writer.writes]
+        return [(patch["uid"], patch["annotations"][PLANNED_NODE]) for patch in patches]
+
+
+@pytest.fixture
+def gates(live):
+    live.add_nodes("a")
+    live.scrape({"a": usage(9)})
+    return Gatekeeper(live)
+
+
+def test_the_oldest_pod_that_fits_goes_first_and_its_room_is_booked(gates, live):
+    large, first, second, third, fourth = (gates.submit(cpu) for cpu in ("8", "3", "2", "3", "1"))
+    assert gates.released() == [(first, "a"), (second, "a"), (fourth, "a")]
+    gates.backlog.changed(gates.last)  # the watch has not caught up
+    assert gates.released() == []
+    live.scrape({"a": usage(2)})
+    assert gates.released() == [(large, "a"), (third, "a")]
+
+
+def test_selectors_taints_and_cordons_are_honoured_as_they_change(gates, live):
+    tainted = NodeSpec(taints=(Taint("gpu", "", "NoSchedule"),))
+    for name, spec in (("tainted", tainted), ("cordoned", NodeSpec(unschedulable=True))):
+        live.cluster.nodes.changed(msgspec.structs.replace(make_node(name), spec=spec))
+    live.scrape({"a": usage(16), "tainted": usage(1), "cordoned": usage(1)})
+    gates.submit("2", nodeSelector={"pool": "none"})
+    plain, tolerant = gates.submit("2"), gates.submit("2", tolerations=[{"key": "gpu", "operator": "Exists"}])
+    assert gates.released() == [(tolerant, "tainted")]
+    live.add_nodes("cordoned")
+    assert gates.released() == [(plain, "cordoned")]
+
+
+def test_only_the_pod_that_has_been_first_in_line_too_long_is_forced_out(gates, live):
+    first, _ = gates.submit("8"), gates.submit("8")
+    assert gates.released() == []
+    live.scrape({"a": usage(9)}, after_s=601)
+    assert gates.released() == [(first, None)]
+    assert gates.warned == [first]
+
+
+def test_a_backlog_of_alike_pods_costs_one_search(gates, live, monkeypatch):
+    for _ in range(200):
+        gates.submit("8")
+    searches = []
+    monkeypatch.setattr(live.cluster, "find_room", lambda *arguments: searches.append(arguments))
+    assert (gates.released(), len(searches)) == ([], 1)
+
+
+def test_a_follower_releases_nothing_and_another_gate_takes_no_room(gates):
+    gates.submit("6", schedulingGates=[{"name": GATE}, {"name": "other"}])
+    pod = gates.submit("6")
+    gates.writer.lease.held = False
+    assert gates.released() == []
+    gates.writer.lease.held = True
+    assert gates.released() == [(pod, "a")]
+
+
+def test_a_failed_release_is_tried_again(gates, monkeypatch):
+    monkeypatch.setattr(releaser, "RETRY_S", 0)
+    pod = gates.submit("6")
+    gates.writer.error = ApiError("busy", 429)
+    assert gates.released() == []
+    gates.writer.error = None
+    assert gates.released() == [(pod, "a")]

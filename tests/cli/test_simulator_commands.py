@@ -39,9 +39,9 @@ def test_the_schedule_keeps_every_digit_and_every_pod_and_runs_no_formula(trimta
     assert "=1+1 asks for 2" in str(answer.json["findings"])
     assert list(csv.reader(Path("jobs.csv").read_text().splitlines())) == [
         ["job_id", "submit", "start", "end", "node"],
-        ["a", "0.0", "0.0", "3600.0", "n"],
-        ["b", "0.123456789", "3600.0", "7200.0", "n"],
-        ["'=1+1", "1.0", "", "", ""],
+        ["a", "0", "0", "3600", "n"],
+        ["b", "0.123456789", "3600", "7200", "n"],
+        ["'=1+1", "1", "", "", ""],
     ]
 
 

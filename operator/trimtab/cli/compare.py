@@ -23,6 +23,10 @@ def compare(
     as_json: offline.AsJson = False,
     workers: offline.Processes = None,
     dask: offline.Dask = None,
+    processors: offline.Processors = None,
+    fields: offline.Fields = "",
+    default_estimate: offline.DefaultEstimate = "",
+    exact_estimates: offline.ExactEstimates = False,
 ) -> None:
     """Compare policies on one trace, with confidence intervals over seeds."""
     from trimtab.cli import results
@@ -36,7 +40,7 @@ def compare(
     if len(policies) < 2:
         raise InputError("give --policy at least twice, as in --policy stock --policy default")
     offline.check_outputs(report=report)
-    opened = offline.opened(trace, nodes)
+    opened = offline.opened(trace, nodes, processors, fields, default_estimate, exact_estimates)
     with offline.simulating() as progress:
         comparison = api.compare(
             opened,

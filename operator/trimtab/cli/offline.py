@@ -1,9 +1,11 @@
 """What the simulator's commands share: their options, and all that they say on standard error."""
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,7 +23,8 @@ TraceSpec = Annotated[
     str,
     typer.Argument(
         metavar="TRACE",
-        help="A trace folder, a kubectl dump, Alibaba's files, or generated:services|batch|week.",
+        help="A trace folder, an SWF log, sacct output, a kubectl dump, Alibaba's files, "
+        "or generated:services|batch|week.",
     ),
 ]
 NodeCount = Annotated[int | None, typer.Option(min=1, metavar="N", help="Keep only this many of the nodes.")]
@@ -33,6 +36,18 @@ Processes = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Runs at once. By default, one a core.")
 ]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on an existing Dask cluster.")]
+
+_log_option = partial(typer.Option, rich_help_panel="SWF logs and sacct output")
+Processors = Annotated[
+    int | None, _log_option(min=1, max=10**9, metavar="N", help="The size of the machine.")
+]
+Fields = Annotated[str, _log_option(metavar="A,B,C", help="The fields of sacct output with no header.")]
+DefaultEstimate = Annotated[
+    str, _log_option(metavar="TIME", help="The time limit of jobs that have none, such as 3600 or 24h.")
+]
+ExactEstimates = Annotated[
+    bool, _log_option("--exact-estimates", help="Tell the policy every job's true run time.")
+]
 
 
 def pairs_of(option: str, texts: Sequence[str] | None) -> dict[str, str]:
@@ -68,10 +83,13 @@ def check_outputs(*paths: Path | None, report: Path | None = None) -> None:
         require_libraries()
 
 
-def opened(spec: str, nodes: int | None) -> "Trace":
+def opened(
+    spec: str, nodes: int | None, processors: int | None, fields: str, default_estimate: str, exact: bool
+) -> "Trace":
+    from trimtab.simcore.traces.logs.options import LogOptions
     from trimtab.simcore.traces.opening import open_trace
 
-    trace = open_trace(spec, nodes)
+    trace = open_trace(spec, nodes, LogOptions.parse(processors, fields, default_estimate, exact))
     for note in trace.notes:
         typer.echo(f"Note: {note}", err=True)
     return trace
@@ -80,14 +98,11 @@ def opened(spec: str, nodes: int | None) -> "Trace":
 @contextmanager
 def simulating() -> Iterator[Callable[[float], None]]:
     """Show the share that is done: as a bar on a terminal, and as an occasional line in a log."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from trimtab.simcore.simulation import is_compiled
 
     if not is_compiled():
         typer.echo("Compiling the simulator, first run only. This can take a minute.", err=True)
-    console, logged_s = Console(stderr=True), time.monotonic()
+    logged_s = time.monotonic()
 
     def log(share: float) -> None:
         nonlocal logged_s
@@ -95,9 +110,12 @@ def simulating() -> Iterator[Callable[[float], None]]:
             logged_s = time.monotonic()
             typer.echo(f"Simulating: {share:.0%}", err=True)
 
-    if not console.is_terminal:
+    if not sys.stderr.isatty():
         yield log
         return
-    with Progress(console=console, transient=True) as bar:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Simulating", total=1)
         yield lambda share: bar.update(task, completed=share)

@@ -11,10 +11,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trimtab.simcore.experiments.comparison import CONFIDENCE, Comparison
+from trimtab.simcore.experiments.comparison import CONFIDENCE, EXACT, Comparison
 from trimtab.simcore.experiments.verdict import Verdict
 from trimtab.simcore.metrics import METRICS
-from trimtab.simcore.report.units import show
+from trimtab.simcore.metrics.categories import DEFINITIONS, Categories
+from trimtab.simcore.report.units import category_table, show
 
 _WIDTH_OFF_TERMINAL = 200
 
@@ -33,6 +34,13 @@ def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     (console if console.is_terminal else Console(width=_WIDTH_OFF_TERMINAL)).print(table)
 
 
+def print_categories(categories: Mapping[str, Categories]) -> None:
+    titles, *rows = category_table(categories)
+    if rows:
+        print_table(titles, rows)
+        typer.echo(DEFINITIONS)
+
+
 def print_comparison(comparison: Comparison) -> None:
     baseline, *others = comparison.policies
     for name in others:
@@ -46,7 +54,10 @@ def print_comparison(comparison: Comparison) -> None:
             for metric in comparison.metrics
         ]
         print_table(("Metric", baseline, name, "Difference", ""), rows)
-    if comparison.seeds == 1:
+    print_categories(comparison.categories)
+    if comparison.is_exact:
+        typer.echo(EXACT)
+    elif comparison.seeds == 1:
         typer.echo("One seed cannot tell a difference from noise.")
     else:
         typer.echo(
@@ -55,7 +66,8 @@ def print_comparison(comparison: Comparison) -> None:
 
 
 def print_verdict(verdict: Verdict) -> None:
-    typer.echo(f"{'PASS' if verdict.passed else 'FAIL'}: {verdict.summary}")
+    outcome = "FAIL" if not verdict.passed else "PASS, BUT UNSURE" if verdict.unsure else "PASS"
+    typer.echo(f"{outcome}: {verdict.summary}")
     rows = [
         (
             check.metric,
@@ -67,6 +79,7 @@ def print_verdict(verdict: Verdict) -> None:
         for check in verdict.checks
     ]
     print_table(("Metric", *verdict.comparison.policies, "Difference", "Limit", "Status"), rows)
+    print_categories(verdict.comparison.categories)
     for caveat in verdict.caveats:
         typer.echo(f"Caution: {caveat}")
     typer.echo("\n  - ".join(("The simulator does not model:", *verdict.not_modelled)))
@@ -77,6 +90,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
     return {
         "baseline": comparison.baseline,
         "seeds": comparison.seeds,
+        "exact": comparison.is_exact,
         "warmup_s": comparison.warmup_s,
         "metrics": {
             name: {m: comparison.estimate(name, m).mean for m in metrics} for name in comparison.policies
@@ -85,6 +99,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
             name: {metric: comparison.difference(name, metric)._asdict() for metric in metrics}
             for name in list(comparison.policies)[1:]
         },
+        "categories": comparison.categories,
         "samples": comparison.samples,
         "notes": comparison.notes,
     }
@@ -95,6 +110,7 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
         "passed": verdict.passed,
         "summary": verdict.summary,
         "regressed": verdict.regressed,
+        "unsure": verdict.unsure,
         "checks": [vars(check) | {"difference": check.difference._asdict()} for check in verdict.checks],
         "caveats": verdict.caveats,
         "not_modelled": verdict.not_modelled,

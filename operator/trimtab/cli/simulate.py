@@ -22,19 +22,26 @@ def simulate(
     ] = None,
     report: offline.Report = None,
     as_json: offline.AsJson = False,
+    processors: offline.Processors = None,
+    fields: offline.Fields = "",
+    default_estimate: offline.DefaultEstimate = "",
+    exact_estimates: offline.ExactEstimates = False,
 ) -> None:
     """Replay a trace under one policy, and measure overload and waits."""
     from trimtab.cli import results
     from trimtab.simcore import api
     from trimtab.simcore.atomic import replacing
     from trimtab.simcore.diagnosis import diagnose
+    from trimtab.simcore.experiments.comparison import is_random
     from trimtab.simcore.schedule_files import write_schedule
+    from trimtab.simcore.wording import counted
 
     offline.check_outputs(jobs_out, report=report)
-    loaded, opened = api.load_policy(policy), offline.opened(trace, nodes)
+    loaded = api.load_policy(policy)
+    opened = offline.opened(trace, nodes, processors, fields, default_estimate, exact_estimates)
     with offline.simulating() as progress:
         run = api.simulate(opened, loaded, seed, warmup, progress)
-    figures, findings = api.measure(run), diagnose(run)
+    (figures, categories), findings = api.measure_in_detail(run), diagnose(run)
 
     with ExitStack() as outputs:  # the schedule takes its place only once the report has
         if jobs_out:
@@ -48,10 +55,13 @@ def simulate(
     if as_json:
         given = {"trace": trace, "policy": policy, "seed": seed, "warmup_s": warmup}
         causes = [finding._asdict() for finding in findings]
-        results.print_json({**given, **size, "metrics": figures, "findings": causes, "notes": opened.notes})
+        measured = {"metrics": figures, "categories": categories, "findings": causes}
+        results.print_json({**given, **size, **measured, "notes": opened.notes})
         return
-    typer.echo(f"{trace}: {size['pods']:,} pods on {size['nodes']:,} nodes, seed {seed}")
+    scope = f"{trace}: {counted(size['pods'], 'pod')} on {counted(size['nodes'], 'node')}"
+    typer.echo(f"{scope}, seed {seed}" if is_random(opened) else scope)
     rows = [(api.METRICS[name].label, results.shown(name, value)) for name, value in figures.items()]
     results.print_table(("Metric", policy), rows)
+    results.print_categories({policy: categories})
     for finding in findings:
         typer.echo(finding.text)

@@ -34,6 +34,10 @@ def tune(
     as_json: offline.AsJson = False,
     workers: offline.Processes = None,
     dask: offline.Dask = None,
+    processors: offline.Processors = None,
+    fields: offline.Fields = "",
+    default_estimate: offline.DefaultEstimate = "",
+    exact_estimates: offline.ExactEstimates = False,
 ) -> None:
     """Tune a policy on the first part of a trace. Exits 1 if the winner regresses on the rest."""
     from trimtab.cli import results
@@ -42,7 +46,7 @@ def tune(
 
     offline.check_outputs(out)
     space, untuned = offline.pairs_of("--param", param), load_policy(policy)
-    opened = offline.opened(trace, nodes)
+    opened = offline.opened(trace, nodes, processors, fields, default_estimate, exact_estimates)
     with offline.simulating() as progress:
         tuned = tuning.tune(
             opened,

@@ -28,6 +28,10 @@ def validate(
     as_json: offline.AsJson = False,
     workers: offline.Processes = None,
     dask: offline.Dask = None,
+    processors: offline.Processors = None,
+    fields: offline.Fields = "",
+    default_estimate: offline.DefaultEstimate = "",
+    exact_estimates: offline.ExactEstimates = False,
 ) -> None:
     """Judge whether a change of policy is safe on a trace. Exits 1 if a metric regresses."""
     from trimtab.cli import results
@@ -36,7 +40,7 @@ def validate(
     offline.check_outputs(report=report)
     limits = offline.pairs_of("--limit", limit)
     old, new = api.load_policy(current), api.load_policy(candidate)
-    opened = offline.opened(trace, nodes)
+    opened = offline.opened(trace, nodes, processors, fields, default_estimate, exact_estimates)
     with offline.simulating() as progress:
         verdict = api.validate(
             opened,

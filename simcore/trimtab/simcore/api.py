@@ -4,10 +4,11 @@ from trimtab.scoring.errors import InputError, TrimtabError
 from trimtab.scoring.policy import Policy
 from trimtab.simcore.experiments.comparison import Comparison, Estimate, compare
 from trimtab.simcore.experiments.verdict import Check, Verdict, validate
-from trimtab.simcore.metrics import METRICS, measure
+from trimtab.simcore.metrics import METRICS, measure, measure_in_detail
 from trimtab.simcore.policies import load_policy
 from trimtab.simcore.run import Run
 from trimtab.simcore.simulation import simulate
+from trimtab.simcore.traces.logs.options import LogOptions
 from trimtab.simcore.traces.model import Trace
 from trimtab.simcore.traces.opening import open_trace
 
@@ -17,6 +18,7 @@ __all__ = [
     "Comparison",
     "Estimate",
     "InputError",
+    "LogOptions",
     "Policy",
     "Run",
     "Trace",
@@ -25,6 +27,7 @@ __all__ = [
     "compare",
     "load_policy",
     "measure",
+    "measure_in_detail",
     "open_trace",
     "simulate",
     "validate",

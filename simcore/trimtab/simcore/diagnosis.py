@@ -14,11 +14,13 @@ from trimtab.scoring.ledger import ROUNDING
 from trimtab.scoring.over_requests import rank_over_requests
 from trimtab.scoring.resources import CPU, MEMORY, Bools, Floats, Ints
 from trimtab.simcore.engine.building import eligibility
+from trimtab.simcore.holds import HELD, PREDECESSORS, REASONS, hold_on
+from trimtab.simcore.metrics.jobs import ready_s
 from trimtab.simcore.run import Run
 from trimtab.simcore.traces.model import Codes, Trace, Usage
 from trimtab.simcore.wording import counted, printable
 
-NO_NODE, TOO_LARGE, OVER_REQUESTED, FULL, HELD = "no-node", "too-large", "over-requested", "full", "held"
+NO_NODE, TOO_LARGE, OVER_REQUESTED, FULL = "no-node", "too-large", "over-requested", "full"
 NO_LIFETIME = "no-lifetime"
 SAMPLES = 40  # of the pods that waited, and as many again of those never placed
 LOW_USE = 2 / 3  # of what is requested
@@ -38,6 +40,7 @@ class _Moment(NamedTuple):
     never_placed: bool
     time_s: float
     nodes: Bools
+    is_queued: bool
 
 
 def diagnose(run: Run) -> list[Finding]:
@@ -54,12 +57,13 @@ def diagnose(run: Run) -> list[Finding]:
     if fleeting := int((lost & ~(homeless | oversized | delayed)).sum()):
         text = f"{counted(fleeting, 'pod')} never ran, having ended at the moment of submission."
         findings.append(Finding(NO_LIFETIME, fleeting, text))
-    moments = defaultdict(list)
+    moments, released_s, is_queued = defaultdict(list), ready_s(run), trace.pods.is_queued
     for pod, stands_for in (*_sample(run, delayed & lost), *_sample(run, delayed & ~lost)):
         time_s = run.submit_s[pod] + wait_s[pod] / 2
-        nodes, resource = _obstacle(run, pod, eligible[trace.pods.selector.codes[pod] + 1], time_s)
-        moments[resource].append(_Moment(stands_for, bool(lost[pod]), time_s, nodes))
-    findings += [_delay(run, resource, seen) for resource, seen in moments.items()]
+        nodes, obstacle = _obstacle(run, pod, eligible[trace.pods.selector.codes[pod] + 1], time_s)
+        moment = _Moment(stands_for, bool(lost[pod]), time_s, nodes, bool(is_queued[pod]))
+        moments[PREDECESSORS if time_s < released_s[pod] else obstacle].append(moment)
+    findings += [_delay(run, obstacle, seen) for obstacle, seen in moments.items()]
     findings.sort(key=lambda finding: -finding.pods)
     return [finding._replace(text=printable(finding.text)) for finding in findings]
 
@@ -120,8 +124,8 @@ def _running(run: Run, nodes: Bools, time_s: float) -> Ints:
     return rows[nodes[run.node[rows]]]
 
 
-def _obstacle(run: Run, pod: int, eligible: Bools, time_s: float) -> tuple[Bools, int | None]:
-    """The nodes that could take the pod, and the resource that most of them lack. None if one has room.
+def _obstacle(run: Run, pod: int, eligible: Bools, time_s: float) -> tuple[Bools, int | str]:
+    """The nodes that could take the pod, and the resource that most of them lack, or else what held it back.
 
     The place after the last resource is the node's limit on pods.
     """
@@ -134,21 +138,23 @@ def _obstacle(run: Run, pod: int, eligible: Bools, time_s: float) -> tuple[Bools
     crowded = np.bincount(run.node[rows], minlength=len(nodes)) >= nodes.max_pods
     short = np.column_stack([_short(requests[pod], nodes.allocatable, held), crowded])[suitable]
     # Right-sizing rewrites requests as it goes, so the trace's own explain nothing.
-    blocked = short.any(axis=1).all() and not run.policy.baseline.right_size_requests
-    return suitable, int(short.sum(axis=0).argmax()) if blocked else None
+    if run.policy.baseline.right_size_requests:
+        return suitable, HELD
+    if short.any(axis=1).all():
+        return suitable, int(short.sum(axis=0).argmax())
+    return suitable, hold_on(run, pod, (nodes.allocatable - held)[eligible])
 
 
-def _delay(run: Run, resource: int | None, moments: list[_Moment]) -> Finding:
+def _delay(run: Run, obstacle: int | str, moments: list[_Moment]) -> Finding:
     count = round(sum(moment.stands_for for moment in moments))
     lost = round(sum(moment.stands_for for moment in moments if moment.never_placed))
     who = ("About " if count > len(moments) else "") + counted(count, "pod")
     who += " never ran" if lost == count else f" waited ({lost:,} in vain)" if lost else " waited"
-    if resource is None:
-        text = f"{who} because of the policy: it held pods back, filtered nodes by usage or changed requests."
-        return Finding(HELD, count, text)
-    if resource == len(run.trace.resources):
+    if isinstance(obstacle, str):
+        return Finding(obstacle, count, f"{who} because {REASONS[obstacle]}")
+    if obstacle == len(run.trace.resources):
         return Finding(FULL, count, f"{who} because nodes were at their limit on the number of pods.")
-    cause, text = _full_requests(run, resource, moments)
+    cause, text = _full_requests(run, obstacle, moments)
     return Finding(cause, count, f"{who} because {text}")
 
 
@@ -170,6 +176,8 @@ def _full_requests(run: Run, resource: int, moments: list[_Moment]) -> tuple[str
             total += weight * np.bincount(pods.workload.codes[rows[known]], amounts[known], workload_count)
 
     text = f"requests left no node with enough {name}: {requested_share:.0%} was requested"
+    if not sums.any() and all(moment.is_queued for moment in moments):
+        return FULL, f"running jobs left too little {name} free: they held {requested_share:.0%} of it."
     if not sums.any():
         return FULL, f"{text}. The trace does not say how much was used."
     if used_share > LOW_USE * requested_share:

@@ -10,10 +10,12 @@ from trimtab.scoring.errors import InputError
 from trimtab.scoring.policy import Policy
 from trimtab.simcore.experiments.trials import Progress, Trial, Workers, run_trials
 from trimtab.simcore.metrics import METRICS
+from trimtab.simcore.metrics.categories import Categories
 from trimtab.simcore.run import Run
 from trimtab.simcore.traces.model import Trace
 
 CONFIDENCE = 0.95
+EXACT = "Nothing in these runs is random, so each policy ran once and the differences are exact."
 MAX_SEEDS = 1000
 ROUNDING = 1e-9  # a smaller share of a figure is an artefact of the order of a sum
 
@@ -40,6 +42,8 @@ class Comparison:
     samples: Mapping[str, Mapping[str, Sequence[float]]]  # [policy][metric][seed]
     notes: tuple[str, ...] = ()  # the trace's
     runs: Mapping[str, Run] = field(default_factory=dict)  # each policy's run on seed 0, if asked for
+    categories: Mapping[str, Categories] = field(default_factory=dict)  # [policy] means over seeds
+    is_exact: bool = False  # nothing was random, so one run of each policy tells all
 
     @property
     def baseline(self) -> str:
@@ -51,12 +55,12 @@ class Comparison:
         return [name for name in METRICS if all(name in figures for figures in self.samples.values())]
 
     def estimate(self, policy: str, metric: str) -> Estimate:
-        return estimate_of(self.samples[policy][metric])
+        return self._estimate(self.samples[policy][metric], CONFIDENCE)
 
     def difference(self, policy: str, metric: str, confidence: float = CONFIDENCE) -> Estimate:
         """The policy's figure less the baseline's on the same seed."""
         pairs = zip(self.samples[policy][metric], self.samples[self.baseline][metric], strict=True)
-        return estimate_of([own - base for own, base in pairs], confidence)
+        return self._estimate([own - base for own, base in pairs], confidence)
 
     def direction(self, policy: str, metric: str) -> Literal["better", "worse", ""]:
         """Empty unless the policy clearly differs from the baseline, on a metric that has a better side."""
@@ -65,6 +69,14 @@ class Comparison:
         if better == "neither" or is_rounding or not difference.excludes_zero:
             return ""
         return "better" if (difference.mean < 0) == (better == "lower") else "worse"
+
+    def _estimate(self, values: Sequence[float], confidence: float) -> Estimate:
+        return Estimate(values[0], values[0], values[0]) if self.is_exact else estimate_of(values, confidence)
+
+
+def is_random(trace: Trace) -> bool:
+    """A seed only breaks kube-scheduler's ties between nodes, and a queue chooses its jobs' nodes itself."""
+    return len(trace.nodes) > 1 and not trace.pods.is_queued.all()
 
 
 def compare(
@@ -77,23 +89,34 @@ def compare(
     workers: Workers = None,
     progress: Progress | None = None,
 ) -> Comparison:
-    """Run every policy on the same seeds. A report needs `keep_runs`."""
+    """Run every policy on the same seeds, or once if nothing is random. A report needs `keep_runs`."""
     if not policies or not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"a comparison needs a policy, and from 1 to {MAX_SEEDS:,} seeds")
+    is_exact = not is_random(trace)
+    seeds = 1 if is_exact else seeds
     trials = [
         Trial(policy, seed, warmup_s, keep_run=keep_runs and seed == 0)
         for policy in policies.values()
         for seed in range(seeds)
     ]
     outcomes = run_trials(trace, trials, workers, progress)
-    samples, runs = {}, {}
+    samples, runs, categories = {}, {}, {}
     for index, name in enumerate(policies):
         own = outcomes[index * seeds : (index + 1) * seeds]
-        shown = [metric for metric in METRICS if all(metric in outcome.figures for outcome in own)]
-        samples[name] = {metric: [outcome.figures[metric] for outcome in own] for metric in shown}
+        shown = [metric for metric in METRICS if all(metric in outcome.figures.overall for outcome in own)]
+        samples[name] = {metric: [outcome.figures.overall[metric] for outcome in own] for metric in shown}
+        if own[0].figures.categories:
+            categories[name] = _means([outcome.figures.categories for outcome in own])
         if own[0].run:
             runs[name] = own[0].run
-    return Comparison(dict(policies), seeds, warmup_s, samples, trace.notes, runs)
+    return Comparison(dict(policies), seeds, warmup_s, samples, trace.notes, runs, categories, is_exact)
+
+
+def _means(tables: Sequence[Categories]) -> Categories:
+    return {
+        category: {name: fmean(t[category][name] for t in tables if category in t) for name in figures}
+        for category, figures in tables[0].items()
+    }
 
 
 def estimate_of(values: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from trimtab.scoring.errors import TrimtabError
 from trimtab.scoring.policy import Policy
-from trimtab.simcore.metrics import measure
+from trimtab.simcore.metrics import Figures, measure_in_detail
 from trimtab.simcore.run import Run
 from trimtab.simcore.simulation import is_compiled, simulate
 from trimtab.simcore.traces.model import Trace
@@ -17,7 +17,7 @@ from trimtab.simcore.traces.synthetic import generate_services
 
 Progress: TypeAlias = Callable[[float], None]  # is told the share that is done
 Workers: TypeAlias = int | str | None  # a number of processes, a Dask address, or None for every core
-_Result: TypeAlias = tuple[dict[str, float], dict[str, Any]]
+_Result: TypeAlias = tuple[Figures, dict[str, Any]]
 
 _CONNECT_TIMEOUT_S = 10
 
@@ -31,7 +31,7 @@ class Trial:
 
 
 class Outcome(NamedTuple):
-    figures: dict[str, float]
+    figures: Figures
     run: Run | None
 
 
@@ -56,7 +56,8 @@ def run_trials(
 def _run(trace: Trace, trial: Trial) -> _Result:
     """A kept run travels back without its trace, which the caller has."""
     run = simulate(trace, trial.policy, trial.seed, trial.warmup_s)
-    return measure(run), {key: value for key, value in vars(run).items() if trial.keep_run and key != "trace"}
+    kept = {key: value for key, value in vars(run).items() if trial.keep_run and key != "trace"}
+    return measure_in_detail(run), kept
 
 
 def _compile() -> None:

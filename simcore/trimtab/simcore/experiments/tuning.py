@@ -11,7 +11,7 @@ from trimtab.scoring.errors import InputError
 from trimtab.scoring.policy import Policy
 from trimtab.simcore.atomic import replacing
 from trimtab.simcore.engine.building import arrivals_of
-from trimtab.simcore.experiments.comparison import Comparison, compare
+from trimtab.simcore.experiments.comparison import Comparison, compare, is_random
 from trimtab.simcore.experiments.search_space import Setting, applied, settings_to_try
 from trimtab.simcore.experiments.trials import Progress, Workers
 from trimtab.simcore.experiments.verdict import Verdict, judge, worse_sign
@@ -53,7 +53,7 @@ def tune(
     progress: Progress = lambda share: None,
 ) -> Tuning:
     """`space` maps keys such as placement.loadLimit to "LOW..HIGH" or "a,b,c"."""
-    if trials < 1 or seeds < 2 or not 0 < split < 1:
+    if trials < 1 or (seeds < 2 and is_random(trace)) or not 0 < split < 1:
         raise InputError("tuning needs a trial, at least 2 seeds, and a split between 0 and 1")
     first_s, split_s = _split_s(trace, split)
     past = before(trace, split_s)
@@ -105,6 +105,8 @@ def _split_s(trace: Trace, share: float) -> tuple[float, float]:
 
 
 def _usual_objective(trace: Trace) -> str:
+    if trace.pods.is_queued.all():
+        return "mean_bounded_slowdown"
     if trace.pods.is_batch.all():
         return "mean_job_time_s"
     return "overloaded_node_time" if len(trace.usage.time_s) else "mean_wait_s"

@@ -7,7 +7,14 @@ from typing import Literal, NamedTuple
 
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.policy import Policy
-from trimtab.simcore.experiments.comparison import CONFIDENCE, ROUNDING, Comparison, Estimate, compare
+from trimtab.simcore.experiments.comparison import (
+    CONFIDENCE,
+    ROUNDING,
+    Comparison,
+    Estimate,
+    compare,
+    is_random,
+)
 from trimtab.simcore.experiments.trials import Progress, Workers
 from trimtab.simcore.metrics import METRICS
 from trimtab.simcore.traces.model import Trace
@@ -29,7 +36,12 @@ DEFAULT_LIMITS = {
     "p95_wait_s": Limit(0.10, 5),
     "makespan_s": Limit(0.05, 5),
     "mean_job_time_s": Limit(0.05, 5),
+    "mean_turnaround_s": Limit(0.05, 5),
+    "mean_bounded_slowdown": Limit(0.05, 0.1),
+    "utilisation": Limit(0.05, 0.001),
 }
+# A queue order can buy its means by starving a few jobs.
+QUEUE_LIMITS = {"max_wait_s": Limit(0.5, 60)}
 NOT_MODELLED = (
     "preemption, eviction and out-of-memory kills",
     "throttling at CPU limits, and thrashing under overload",
@@ -40,6 +52,7 @@ NOT_MODELLED = (
 )
 # With few seeds an interval can be wide enough to hide anything, but no luck leaves this much work undone.
 _NEVER_NOISE = {"pending_share": 0.1}
+_ONLY_UNSURE = " It passes for that reason alone, and is not shown to be safe: add seeds, or use --strict."
 
 
 @dataclass(frozen=True)
@@ -55,11 +68,15 @@ class Check:
 @dataclass(frozen=True)
 class Verdict:
     passed: bool
-    summary: str  # one sentence, which names the metrics that failed
+    summary: str  # names the metrics that failed
     checks: tuple[Check, ...]
     caveats: tuple[str, ...]  # why this trace or these seeds say less than it may seem
     comparison: Comparison
     not_modelled: tuple[str, ...] = NOT_MODELLED
+
+    @property
+    def unsure(self) -> list[str]:
+        return [check.metric for check in self.checks if check.status == "unsure"]
 
     @property
     def regressed(self) -> list[str]:
@@ -81,7 +98,7 @@ def validate(
 ) -> Verdict:
     """`limits` replace defaults: "5%" of the current value, an amount in the metric's unit, or "off"."""
     chosen = {metric: _parse_limit(metric, str(text)) for metric, text in (limits or {}).items()}
-    if seeds < 2:
+    if seeds < 2 and is_random(trace):
         raise InputError("a verdict needs at least 2 seeds to tell a change from noise")
     policies = {"current": current, "candidate": candidate}
     comparison = compare(
@@ -97,11 +114,8 @@ def judge(
     comparison: Comparison, limits: Mapping[str, Limit | None] | None = None, strict: bool = False
 ) -> Verdict:
     """Judge the last policy against the first. `strict` also fails what may only be noise."""
-    in_force = {
-        metric: limit
-        for metric in comparison.metrics
-        if (limit := {**DEFAULT_LIMITS, **(limits or {})}.get(metric))
-    }
+    limits = {**default_limits(comparison), **(limits or {})}
+    in_force = {metric: limit for metric in comparison.metrics if (limit := limits.get(metric))}
     if not in_force:
         raise InputError("every limit is off, so there is nothing to judge")
     confidence = 1 - (1 - CONFIDENCE) / len(in_force)  # else each added metric would be another false alarm
@@ -111,12 +125,18 @@ def judge(
         summary = f"{', '.join(regressed)} regressed beyond the limit."
     elif unsure:
         summary = (
-            f"{', '.join(unsure)} worsened beyond the limit, but within seed noise; more seeds may tell."
+            f"{', '.join(unsure)} worsened beyond the limit, but {comparison.seeds} seeds are too few to "
+            "tell that from noise."
         )
+        summary += " Run more seeds." if strict else _ONLY_UNSURE
     else:
         summary = "No metric worsened beyond its limit."
     passed = not regressed and not (strict and unsure)
     return Verdict(passed, summary, checks, _caveats(comparison), comparison)
+
+
+def default_limits(comparison: Comparison) -> dict[str, Limit]:
+    return DEFAULT_LIMITS | (QUEUE_LIMITS if comparison.categories else {})
 
 
 def worse_sign(metric: str) -> int:
@@ -151,13 +171,13 @@ def _caveats(comparison: Comparison) -> tuple[str, ...]:
     overloads = [figures.get("overloaded_node_time") for figures in comparison.samples.values()]
     caveats = {
         "The trace records no usage, so it cannot show overload, nor what a policy would learn.": (
-            None in overloads
+            None in overloads and not (comparison.categories and comparison.is_exact)
         ),
         "Neither policy overloads a node, so this trace cannot tell them apart on overload.": all(
             shares and not any(shares) for shares in overloads
         ),
         "The two policies are the same.": current == candidate,
-        "Every figure is the same on every seed: this trace does not exercise the change.": (
+        "Every figure is the same in every run: this trace does not exercise the change.": (
             current != candidate and comparison.samples[first] == comparison.samples[last]
         ),
         "Some pods are never placed under either policy.": all(

@@ -3,15 +3,16 @@
 import math
 
 from trimtab.simcore.diagnosis import diagnose
-from trimtab.simcore.experiments.comparison import CONFIDENCE, Comparison, Estimate
-from trimtab.simcore.experiments.verdict import DEFAULT_LIMITS, Verdict, worse_sign
+from trimtab.simcore.experiments.comparison import CONFIDENCE, EXACT, Comparison, Estimate
+from trimtab.simcore.experiments.verdict import Verdict, default_limits
 from trimtab.simcore.metrics import METRICS
 from trimtab.simcore.report.page import Block, Bullets, Cell, Headline, Page, Section, Table, Tone
-from trimtab.simcore.report.sections import chart_sections, closing_sections, describe
+from trimtab.simcore.report.sections import category_section, chart_sections, closing_sections, describe
 from trimtab.simcore.report.units import show
 from trimtab.simcore.wording import counted
 
 _STATUS_TONES: dict[str, Tone] = {"improved": "good", "regressed": "bad"}
+_DIRECTION_TONES: dict[str, Tone] = {"better": "good", "worse": "bad", "": "plain"}
 _REMARKS = {"regressed": ", which is past its limit.", "unsure": ", which may be chance."}
 _OUTCOMES = {  # by whether any metric is clearly better, and any clearly worse
     (False, False): "shows no clear gain or loss against",
@@ -27,16 +28,18 @@ def comparison_page(comparison: Comparison, verdict: Verdict | None) -> Page:
     runs = comparison.runs
     causes = [f"{name}: {finding.text}" for name, run in runs.items() for finding in diagnose(run)]
     scope = [describe(runs[baseline])] if runs else []
+    which = "" if comparison.is_exact else ", on the first seed"
     sections = [
         Section("Limits", [_checks(verdict)] if verdict else []),
         Section("Figures", [_figures(comparison)]),
-        *chart_sections(runs, ", on the first seed"),
-        Section("Why pods waited, on the first seed", [Bullets(causes)] if causes else []),
+        category_section(comparison.categories),
+        *chart_sections(runs, which),
+        Section(f"Why pods waited{which}", [Bullets(causes)] if causes else []),
         *closing_sections(comparison.notes),
     ]
     return Page(
         f"{', '.join(others)} against {baseline}" if others else baseline,
-        " · ".join([*scope, counted(comparison.seeds, "seed")]),
+        " · ".join([*scope, "one run each" if comparison.is_exact else counted(comparison.seeds, "seed")]),
         _judged(verdict) if verdict else _unjudged(comparison),
         sections,
     )
@@ -51,17 +54,17 @@ def _judged(verdict: Verdict) -> Headline:
         for check in verdict.checks
         if check.status != "within limit"
     ]
-    doubted = any(check.status == "unsure" for check in verdict.checks)
-    tone: Tone = "bad" if not verdict.passed else "plain" if doubted else "good"
-    return Headline(f"{'Passed' if verdict.passed else 'Failed'}. {text}", [*changes, *verdict.caveats], tone)
+    outcome = "Failed" if not verdict.passed else "Passed, but unsure" if verdict.unsure else "Passed"
+    tone: Tone = "bad" if not verdict.passed else "plain" if verdict.unsure else "good"
+    return Headline(f"{outcome}. {text}", [*changes, *verdict.caveats], tone)
 
 
 def _unjudged(comparison: Comparison) -> Headline:
     """Speak only of the metrics that a verdict would check."""
     baseline, *others = comparison.policies
-    if not others or comparison.seeds == 1:
+    if not others or (comparison.seeds == 1 and not comparison.is_exact):
         return Headline("It takes two policies and two seeds to tell a difference from chance.")
-    metrics = [metric for metric in comparison.metrics if metric in DEFAULT_LIMITS]
+    metrics = [metric for metric in comparison.metrics if metric in default_limits(comparison)]
     sentences, details, seen = [], [], set()
     for name in others:
         moved = {metric: tone for metric in metrics if (tone := _tone(comparison, name, metric)) != "plain"}
@@ -82,15 +85,7 @@ def _movement(metric: str, before: float, after: float) -> str:
 
 
 def _tone(comparison: Comparison, name: str, metric: str) -> Tone:
-    difference = comparison.difference(name, metric)
-    rounding = 1e-9 * abs(comparison.estimate(name, metric).mean)
-    if (
-        METRICS[metric].better == "neither"
-        or not difference.excludes_zero
-        or abs(difference.mean) <= rounding
-    ):
-        return "plain"
-    return "bad" if worse_sign(metric) * difference.mean > 0 else "good"
+    return _DIRECTION_TONES[comparison.direction(name, metric)]
 
 
 def _figures(comparison: Comparison) -> Block:
@@ -111,7 +106,8 @@ def _figures(comparison: Comparison) -> Block:
         "seed, and coloured only where the interval excludes zero. pt: percentage points."
     )
     header = ["Metric", baseline, *(title for name in others for title in (name, "Change"))]
-    caption = caption if comparison.seeds > 1 else "One seed gives no intervals."
+    if comparison.seeds == 1:
+        caption = EXACT if comparison.is_exact else "One seed gives no intervals."
     return Table(header, rows, f"Zero in every run: {'; '.join(zeros)}. {caption}" if zeros else caption)
 
 
@@ -123,7 +119,9 @@ def _checks(verdict: Verdict) -> Block:
         status = Cell(check.status, tone=_STATUS_TONES.get(check.status, "plain"))
         rows.append([Cell(label, check.metric), _change(check.difference, unit, "plain"), allowed, status])
     caption = f"These {_INTERVALS} hold all together, so they are wider than those below."
-    return Table(["Metric", "Change", "May worsen by", "Result"], rows, caption)
+    return Table(
+        ["Metric", "Change", "May worsen by", "Result"], rows, "" if verdict.comparison.is_exact else caption
+    )
 
 
 def _level(estimate: Estimate, unit: str) -> Cell:

@@ -41,7 +41,7 @@ def chart(title: str, caption: str, height_inches: float, draw: Callable[[Figure
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure, svg = Figure((_WIDTH_INCHES, height_inches), layout="constrained"), io.BytesIO()
         draw(figure)
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     return Chart(base64.b64encode(svg.getvalue()).decode(), title, caption)
 
 

@@ -4,10 +4,11 @@ import numpy as np
 
 from trimtab.scoring.resources import Floats
 from trimtab.simcore.diagnosis import diagnose
-from trimtab.simcore.metrics import METRICS, measure
+from trimtab.simcore.experiments.comparison import is_random
+from trimtab.simcore.metrics import METRICS, measure_in_detail
 from trimtab.simcore.report.distributions import AXIS_TITLES
 from trimtab.simcore.report.page import Block, Bullets, Cell, Headline, Page, Section, Table, Tiles, Tone
-from trimtab.simcore.report.sections import chart_sections, closing_sections, describe
+from trimtab.simcore.report.sections import category_section, chart_sections, closing_sections, describe
 from trimtab.simcore.report.units import show
 from trimtab.simcore.run import Run
 
@@ -16,7 +17,7 @@ _ALARMS = ("overloaded_node_time", "never_placed")  # anything above zero deserv
 
 
 def run_page(run: Run, name: str) -> Page:
-    figures = measure(run)
+    figures, categories = measure_in_detail(run)
     tiles = [
         Cell(
             show(value, METRICS[key].unit), METRICS[key].label, "bad" if key in _ALARMS and value else "plain"
@@ -26,19 +27,25 @@ def run_page(run: Run, name: str) -> Page:
     causes = [finding.text for finding in diagnose(run)]
     sections = [
         Section("Figures", [Tiles(tiles)]),
+        category_section({name: categories}),
         Section("Why pods waited", [Bullets(causes)] if causes else []),
         *chart_sections({name: run}),
         Section("The most overloaded nodes", _worst_nodes(run)),
         *closing_sections(run.trace.notes),
     ]
-    return Page(
-        f"Simulation of {name}", f"{describe(run)} · seed {run.seed}", _headline(run, figures), sections
-    )
+    subtitle = describe(run) + (f" · seed {run.seed}" if is_random(run.trace) else "")
+    return Page(f"Simulation of {name}", subtitle, _headline(run, figures), sections)
 
 
 def _headline(run: Run, figures: dict[str, float]) -> Headline:
     overloaded, lost = figures.get("overloaded_node_time"), int(figures["never_placed"])
-    if overloaded is None:
+    if overloaded is None and "utilisation" in figures:
+        slowdown, used = (
+            show(figures["mean_bounded_slowdown"], "ratio"),
+            show(figures["utilisation"], "share"),
+        )
+        load = f"The mean bounded slowdown was {slowdown}, at a utilisation of {used}."
+    elif overloaded is None:
         load = "The trace records no usage, so overload is unknown."
     elif overloaded:
         load = f"Nodes were overloaded {show(overloaded, 'share')} of the time."

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from trimtab.simcore.experiments.verdict import NOT_MODELLED
+from trimtab.simcore.metrics.categories import DEFINITIONS, Categories
 from trimtab.simcore.report.distributions import load_curves, wait_curves
+from trimtab.simcore.report.gantt import gantt_charts
 from trimtab.simcore.report.heat_maps import heat_maps
-from trimtab.simcore.report.page import Bullets, Section
-from trimtab.simcore.report.units import show
+from trimtab.simcore.report.page import Bullets, Cell, Section, Table
+from trimtab.simcore.report.units import category_table, show
 from trimtab.simcore.run import Run
 from trimtab.simcore.wording import counted
 
@@ -21,8 +23,15 @@ def describe(run: Run) -> str:
     return " · ".join(parts)
 
 
+def category_section(categories: Mapping[str, Categories]) -> Section:
+    header, *rows = category_table(categories)
+    table = Table(header, [[Cell(text) for text in row] for row in rows], DEFINITIONS)
+    return Section("Queued jobs by category", [table] if rows else [])
+
+
 def chart_sections(runs: Mapping[str, Run], suffix: str = "") -> list[Section]:
     return [
+        Section(f"The schedule{suffix}", gantt_charts(runs)),
         Section(f"Load by node and time{suffix}", heat_maps(runs)),
         Section(f"How often load was high{suffix}", load_curves(runs)),
         Section(f"How long pods waited{suffix}", wait_curves(runs)),

@@ -1,8 +1,29 @@
 """Figures as people read them."""
 
 import math
+from collections.abc import Mapping
 
 _DURATIONS = ((2 * 86400, 86400, "days"), (2 * 3600, 3600, "h"), (120, 60, "min"), (0, 1, "s"))
+_CATEGORY_COLUMNS = {
+    "jobs": ("Jobs", "count"),
+    "mean_wait_s": ("Wait", "seconds"),
+    "mean_turnaround_s": ("Turnaround", "seconds"),
+    "mean_bounded_slowdown": ("Bounded slowdown", "ratio"),
+    "utilisation": ("Utilisation", "share"),
+    "unfair_share": ("Unfair starts", "share"),
+    "mean_unfair_delay_s": ("Unfair delay", "seconds"),
+}
+
+
+def category_table(policies: Mapping[str, Mapping[str, Mapping[str, float]]]) -> list[list[str]]:
+    """A header, then a row of means for each category and policy. A single policy is not named."""
+    rows = [["Category", "Policy", *(title for title, _ in _CATEGORY_COLUMNS.values())]]
+    for category in dict.fromkeys(category for table in policies.values() for category in table):
+        shown = {name: table[category] for name, table in policies.items() if category in table}
+        for index, (name, figures) in enumerate(shown.items()):
+            cells = (show(figures[key], unit) for key, (_, unit) in _CATEGORY_COLUMNS.items())
+            rows.append(["" if index else category, name, *cells])
+    return rows if len(policies) > 1 else [[row[0], *row[2:]] for row in rows]
 
 
 def show(value: float, unit: str, sign: str = "") -> str:

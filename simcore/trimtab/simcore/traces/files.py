@@ -9,19 +9,25 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from trimtab.scoring.errors import InputError
 
 MAX_BYTES = 2**30  # after decompression
 COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")
 
 _CHUNK_BYTES = 2**24
+
+
+def _open_zstd(raw: Any) -> Any:
+    import pyarrow as pa  # slow to import
+
+    return pa.CompressedInputStream(raw, "zstd")
+
+
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ\x00": lzma.open,
     b"BZh": bz2.open,
-    b"\x28\xb5\x2f\xfd": lambda raw: pa.CompressedInputStream(raw, "zstd"),
+    b"\x28\xb5\x2f\xfd": _open_zstd,
 }
 
 
@@ -43,9 +49,15 @@ def read_bytes(path: Path, max_bytes: int = MAX_BYTES, first: int | None = None)
                 if len(content) > max_bytes:
                     raise too_large
             return bytes(content)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, ValueError) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise InputError(f"{path}: cannot be read: {cause}") from None
+
+
+def read_text_lines(path: Path) -> bytes:
+    """UTF-8 in which every line ends with a line feed alone."""
+    content = as_utf8(read_bytes(path), path)
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
 
 
 def as_utf8(content: bytes, path: Path) -> bytes:

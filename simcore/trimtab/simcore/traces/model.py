@@ -84,6 +84,10 @@ class Pods:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def is_queued(self) -> Bools:
+        return np.asarray(self.is_batch & (self.queue.codes != NONE))
+
     @classmethod
     def of(
         cls,

@@ -1,14 +1,13 @@
-"""Open whatever the user points at. To add a format, add a row to `FORMATS`."""
+"""Open whatever the user points at. To add a format, add it to `_formats`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.scoring.errors import InputError
-from trimtab.simcore.traces import alibaba, dump, generators
+from trimtab.simcore.traces import generators
 from trimtab.simcore.traces.cutting import with_nodes
-from trimtab.simcore.traces.folder import layout, read_folder
-from trimtab.simcore.traces.logs import swf
+from trimtab.simcore.traces.logs import sacct, swf
 from trimtab.simcore.traces.logs.options import LogOptions
 from trimtab.simcore.traces.model import Trace
 from trimtab.simcore.traces.sniffing import Source
@@ -16,30 +15,8 @@ from trimtab.simcore.traces.sniffing import Source
 
 class Format(NamedTuple):
     description: str
-    recognises: Callable[[Source], bool]
-    read: Callable[[Source, LogOptions], Trace]
-
-
-def _is_trace_folder(source: Source) -> bool:
-    return source.path.is_dir() and any(
-        layout.table_files(source.path, table) for table in ("nodes", "pods", "usage")
-    )
-
-
-def _is_alibaba(source: Source) -> bool:
-    """Its files may be named like a trace folder's, but none holds usage."""
-    has_usage = source.path.is_dir() and layout.table_files(source.path, "usage")
-    return not has_usage and alibaba.recognises(source)
-
-
-FORMATS = (  # the first that recognises a path reads it
-    Format("a log in the Standard Workload Format", swf.recognises, lambda s, o: swf.read_swf(s.path, o)),
-    Format("the Alibaba GPU trace", _is_alibaba, lambda s, _: alibaba.read_alibaba(s)),
-    Format("a folder of nodes, pods and usage tables", _is_trace_folder, lambda s, _: read_folder(s.path)),
-    Format(
-        "the output of kubectl get pods,nodes -A -o json", dump.recognises, lambda s, _: dump.read_dump(s)
-    ),
-)
+    is_recognised: bool
+    read: Callable[[], Trace]
 
 
 def open_trace(
@@ -51,22 +28,44 @@ def open_trace(
     trace = generators.generate(str(spec)) if is_generated else _read(Path(spec), options)
     if trace.log is None and options != LogOptions():
         raise InputError(
-            f"{spec}: --processors, --fields, --default-estimate and --exact-estimates "
-            "are only for SWF logs and sacct output"
+            f"{spec}: --processors, --default-estimate and --exact-estimates "
+            "are only for SWF logs and sacct output, and --fields only for the latter"
         )
+    if trace.log is not None and nodes is not None:
+        raise InputError(f"{spec}: a log has one pool and no nodes; resize it with --processors N")
     return trace if nodes is None else with_nodes(trace, nodes)
 
 
+def _formats(source: Source, options: LogOptions) -> Iterator[Format]:
+    """The first that recognises a path reads it."""
+    path = source.path
+    is_swf = not options.fields and swf.recognises(source)
+    yield Format("a log in the Standard Workload Format", is_swf, lambda: swf.read_swf(path, options))
+
+    # These bring in Arrow, which takes longer to import than most logs take to simulate.
+    from trimtab.simcore.traces import alibaba, dump
+    from trimtab.simcore.traces.folder import layout, read_folder
+
+    tables = {name for name in ("nodes", "pods", "usage") if path.is_dir() and layout.table_files(path, name)}
+    is_alibaba = "usage" not in tables and alibaba.recognises(source)  # its files may be named like ours
+    yield Format("the Alibaba GPU trace", is_alibaba, lambda: alibaba.read_alibaba(source))
+    yield Format("a folder of nodes, pods and usage tables", bool(tables), lambda: read_folder(path))
+    is_dump = dump.recognises(source)
+    yield Format("the output of kubectl get pods,nodes -A -o json", is_dump, lambda: dump.read_dump(source))
+    is_sacct = bool(options.fields) or sacct.recognises(source)
+    yield Format("the output of sacct --parsable2", is_sacct, lambda: sacct.read_sacct(path, options))
+
+
 def _read(path: Path, options: LogOptions) -> Trace:
-    source = Source(path)
+    choices = []
     try:
         path.stat()
-        for known in FORMATS:
-            if known.recognises(source):
-                return known.read(source, options)
+        for known in _formats(Source(path), options):
+            if known.is_recognised:
+                return known.read()
+            choices.append(known.description)
     except OSError as error:
         raise InputError(f"{error.filename or path}: cannot be read: {error.strerror}") from None
-    choices = "; ".join(known.description for known in FORMATS)
     raise InputError(
-        f"{path}: is not a trace. Give one of: {choices}; a generator such as {generators.DEFAULT}"
+        f"{path}: is not a trace. Give one of: {'; '.join(choices)}; a generator such as {generators.DEFAULT}"
     )

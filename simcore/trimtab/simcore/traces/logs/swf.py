@@ -11,7 +11,7 @@ import numpy as np
 
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.resources import Bools, Floats
-from trimtab.simcore.traces.files import COMPRESSED_SUFFIXES, as_utf8, read_bytes
+from trimtab.simcore.traces.files import COMPRESSED_SUFFIXES, read_text_lines
 from trimtab.simcore.traces.logs.cleaning import trace_of
 from trimtab.simcore.traces.logs.options import LogOptions
 from trimtab.simcore.traces.model import NONE, Coded, JobLog, Trace
@@ -42,9 +42,7 @@ def recognises(source: Source) -> bool:
 
 
 def read_swf(path: Path, options: LogOptions) -> Trace:
-    content = as_utf8(read_bytes(path), path)
-    if b"\r" in content:
-        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    content = read_text_lines(path)
     fields = _numbers(content, path)
     is_part = np.isin(fields[_STATUS], _PARTS)
     if is_part.any():

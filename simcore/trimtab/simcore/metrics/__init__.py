@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.scoring.resources import AXES, CPU, Bools, Floats
+from trimtab.simcore.metrics.categories import ALL, Categories, by_category
+from trimtab.simcore.metrics.jobs import Jobs, queued_jobs
 from trimtab.simcore.run import LOAD_STEP, Load, Run
 from trimtab.simcore.traces.model import NONE
 
@@ -21,7 +23,10 @@ METRICS = {
     "excess_demand": Metric("Excess demand", "share", "lower"),
     "peak_cpu_demand": Metric("Peak CPU demand", "share", "lower"),
     "cpu_demand_p99": Metric("CPU demand, p99", "share", "lower"),
-    **{f"{axis}_utilisation": Metric(f"Utilisation of {axis}".replace("cpu", "CPU"), "share", "neither") for axis in AXES},
+    **{
+        f"{axis}_utilisation": Metric(f"Utilisation of {axis}".replace("cpu", "CPU"), "share", "neither")
+        for axis in AXES
+    },
     "cpu_requested": Metric("CPU requested", "share", "neither"),
     "never_placed": Metric("Pods never placed", "count", "lower"),
     "pending_share": Metric("Pending share of pod time", "share", "lower"),
@@ -31,13 +36,30 @@ METRICS = {
     "max_wait_s": Metric("Wait, longest", "seconds", "lower"),
     "makespan_s": Metric("Makespan", "seconds", "lower"),
     "mean_job_time_s": Metric("Job time, mean", "seconds", "lower"),
+    "mean_turnaround_s": Metric("Turnaround, mean", "seconds", "lower"),
+    "mean_bounded_slowdown": Metric("Bounded slowdown, mean", "ratio", "lower"),
+    "utilisation": Metric("Utilisation by queued jobs", "share", "higher"),
+    "unfair_share": Metric("Jobs past their fair start", "share", "lower"),
+    "mean_unfair_delay_s": Metric("Delay past fair start, mean", "seconds", "lower"),
 }
+
+
+class Figures(NamedTuple):
+    overall: dict[str, float]
+    categories: Categories  # of queued jobs; empty if there are none
 
 
 def measure(run: Run) -> dict[str, float]:
     """The metrics that this run can show, in the order of `METRICS`."""
-    figures = _waiting(run) | _batch(run) | (_loading(run, run.load) if run.load else {})
-    return {name: float(figures[name]) for name in METRICS if name in figures}
+    return measure_in_detail(run).overall
+
+
+def measure_in_detail(run: Run) -> Figures:
+    jobs = queued_jobs(run)
+    categories = by_category(run, jobs)
+    figures = categories.get(ALL, {}) | _waiting(run, jobs) | _batch(run)
+    figures |= _loading(run, run.load) if run.load else {}
+    return Figures({name: float(figures[name]) for name in METRICS if name in figures}, categories)
 
 
 def _loading(run: Run, load: Load) -> dict[str, float]:
@@ -58,21 +80,26 @@ def _loading(run: Run, load: Load) -> dict[str, float]:
     }
 
 
-def _waiting(run: Run) -> dict[str, float]:
+def _waiting(run: Run, jobs: Jobs) -> dict[str, float]:
+    """A queued job has one wait, however many pods it has."""
     placed, counted = run.node >= 0, run.counted
     ran_s = np.where(placed, run.end_s - run.start_s, 0)
     held_s = np.where(placed, (run.end_s - np.maximum(run.start_s, run.measured_from_s)).clip(min=0), 0)
     offered = run.trace.nodes.allocatable[:, CPU].sum() * (run.last_s - run.measured_from_s)
-    figures = {
-        "never_placed": np.count_nonzero(run.simulated & ~placed),  # the warm-up hides no lost pod
+    figures: dict[str, float] = {
+        "never_placed": int((run.simulated & ~placed).sum()),  # the warm-up hides no lost pod
         "cpu_requested": (held_s * run.trace.pods.requests[:, CPU]).sum() / offered if offered > 0 else 0.0,
     }
-    if not counted.any():
+    pod_waits_s = run.wait_s
+    waits_s = np.r_[
+        pod_waits_s[counted & ~run.trace.pods.is_queued], (jobs.start_s - jobs.submit_s)[jobs.counted]
+    ]
+    if not len(waits_s):
         return figures
-    waits_s = run.wait_s[counted]
+    pending_s = pod_waits_s[counted].sum()
     median_s, p95_s = np.quantile(waits_s, [0.5, 0.95])
     return figures | {
-        "pending_share": waits_s.sum() / ((waits_s.sum() + ran_s[counted].sum()) or 1),
+        "pending_share": pending_s / ((pending_s + ran_s[counted].sum()) or 1),
         "mean_wait_s": waits_s.mean(),
         "median_wait_s": median_s,
         "p95_wait_s": p95_s,
@@ -88,10 +115,10 @@ def _batch(run: Run) -> dict[str, float]:
         return {}
     submit_s = run.submit_s[chosen]
     end_s = np.where(run.node >= 0, run.end_s, run.last_s + pods.duration_s)[chosen]
-    return {
-        "makespan_s": end_s.max() - submit_s.min(),
-        "mean_job_time_s": _job_times_s(run, chosen, submit_s, end_s).mean(),
-    }
+    figures = {"makespan_s": end_s.max() - submit_s.min()}
+    if not pods.is_queued[chosen].all():  # or else the turnaround says it
+        figures["mean_job_time_s"] = _job_times_s(run, chosen, submit_s, end_s).mean()
+    return figures
 
 
 def _job_times_s(run: Run, chosen: Bools, submit_s: Floats, end_s: Floats) -> Floats:

@@ -1,0 +1,170 @@
+"""When and where pods ran. Of a long run, the stretch with the longest queue is drawn, under an overview."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from trimtab.scoring.resources import Floats, Ints
+from trimtab.simcore.report.drawing import INK, LINE, MUTED, SERIES, chart, label, time_unit
+from trimtab.simcore.report.page import Block
+from trimtab.simcore.report.stacking import stack
+from trimtab.simcore.run import Run
+from trimtab.simcore.traces.model import NONE
+
+WHOLE_UP_TO_PODS = 400
+MAX_PODS = 10_000  # in the stretch; past this, the smallest are left out
+MAX_NODES = 24
+_VECTOR_BOXES = 600  # more are drawn as pixels, which keeps the page small
+_PERIODS = 400
+_WAIT_STEPS_S = (1, 600, 3600, 6 * 3600, 86400)
+_WAIT_TITLES = ("no wait", "under 10 min", "under 1 h", "under 6 h", "under a day", "a day or more")
+_WAIT_COLOURS = ListedColormap(["#c5d9ea", "#8fb8da", "#f6e3a1", "#f5c26b", "#ee9a5a", "#e0705f"])
+_LETTER_SHARE = 0.0062  # of the chart's width
+_LINE_INCHES = 0.12
+
+
+class _Window(NamedTuple):
+    from_s: float
+    to_s: float
+    origin_s: float
+    unit_s: float
+
+    def x(self, times_s: Floats | float) -> Floats:
+        return np.asarray((np.asarray(times_s) - self.origin_s) / self.unit_s)
+
+
+def gantt_charts(runs: Mapping[str, Run]) -> list[Block]:
+    """Nothing unless the trace has queued jobs or a task graph. All runs show the same nodes and times."""
+    runs = {name: run for name, run in runs.items() if (run.node >= 0).any()}
+    first = next(iter(runs.values()), None)
+    if not first or not (first.trace.pods.is_queued.any() or len(first.trace.predecessors)):
+        return []
+    whole = (first.first_s, max(first.first_s + 1, *(run.last_s for run in runs.values())))
+    span = whole if first.simulated.sum() <= WHOLE_UP_TO_PODS else _busiest_stretch(first)
+    unit, unit_s = time_unit(span[1] - span[0])
+    window = _Window(*span, span[0], unit_s)
+    pod_counts = sum(np.bincount(r.node[r.node >= 0], minlength=len(r.trace.nodes)) for r in runs.values())
+    nodes = np.sort(np.argsort(-np.asarray(pod_counts), kind="stable")[:MAX_NODES])
+    inches = 2.8 if len(nodes) == 1 else float(np.clip(0.45 * len(nodes), 1.4, 5.5))
+
+    def draw(figure: Figure) -> None:
+        panels = figure.subplots(len(runs), sharex=True, squeeze=False)[:, 0]
+        for axes, (name, run) in zip(panels, runs.items(), strict=True):
+            _draw_run(axes, run, nodes, window, inches)
+            axes.set_title(label(name))
+        panels[-1].set_xlabel(f"{unit} from {'the start' if span == whole else f'second {span[0]:,.0f}'}")
+        keys = [Patch(color=_WAIT_COLOURS(step), label=title) for step, title in enumerate(_WAIT_TITLES)]
+        figure.legend(handles=keys, loc="outside lower center", ncols=len(keys))
+
+    caption = (
+        "A box is a pod, as tall as its share of the node and coloured by its wait. It may be in slices."
+    )
+    if len(first.trace.nodes) > MAX_NODES:
+        caption += f" Of {len(first.trace.nodes):,} nodes, the {MAX_NODES} that ran the most pods are drawn."
+    if any(len(_within(run, nodes, window)) > MAX_PODS for run in runs.values()):
+        caption += f" Only the {MAX_PODS:,} largest are drawn."
+    gantt = chart("Gantt chart", caption, 0.7 + len(runs) * (inches + 0.35), draw)
+    return [gantt] if span == whole else [_overview(runs, whole, span), gantt]
+
+
+def _waiting(run: Run, times_s: Floats) -> Ints:
+    ran = run.node >= 0
+    arrived, started = (
+        np.searchsorted(np.sort(s[ran]), times_s, "right") for s in (run.submit_s, run.start_s)
+    )
+    return np.asarray(arrived - started)
+
+
+def _busiest_stretch(run: Run) -> tuple[float, float]:
+    """Around the longest queue: a few hundred starts, or longer if the pods then running would fill it."""
+    ran = run.node >= 0
+    submits_s, starts_s = np.sort(run.submit_s[ran]), np.sort(run.start_s[ran])
+    peak_s = submits_s[_waiting(run, submits_s).argmax()]
+    first = max(
+        0,
+        min(int(np.searchsorted(starts_s, peak_s)) - WHOLE_UP_TO_PODS // 2, len(starts_s) - WHOLE_UP_TO_PODS),
+    )
+    chosen_s = starts_s[first : first + WHOLE_UP_TO_PODS]
+    running = (run.start_s <= peak_s) & (peak_s < run.end_s)
+    typical_s = float(np.median((run.end_s - run.start_s)[running])) if running.any() else 0.0
+    from_s = float(min(chosen_s[0], peak_s))
+    return from_s, max(from_s + 1, min(run.last_s, max(float(chosen_s[-1]), from_s + 2 * typical_s)))
+
+
+def _overview(runs: Mapping[str, Run], whole: tuple[float, float], span: tuple[float, float]) -> Block:
+    unit, unit_s = time_unit(whole[1] - whole[0])
+    window, edges_s = _Window(*whole, whole[0], unit_s), np.linspace(*whole, _PERIODS + 1)
+
+    def draw(figure: Figure) -> None:
+        axes = figure.subplots()
+        for index, (name, run) in enumerate(runs.items()):
+            times_s = np.sort(np.r_[edges_s[:-1], run.submit_s[run.node >= 0]])
+            peaks = np.maximum.reduceat(_waiting(run, times_s), np.searchsorted(times_s, edges_s[:-1]))
+            colour = SERIES[index % len(SERIES) if len(runs) > 1 else 1]
+            axes.stairs(peaks, window.x(edges_s), color=colour, label=f" {label(name, 25)}")
+        left, right = map(float, window.x(np.array(span)))
+        axes.axvspan(left, right, facecolor=LINE, edgecolor=MUTED, linestyle="--", zorder=0)
+        axes.set(xlim=(0, float(window.x(whole[1]))), ylim=(0, None), ylabel="Pods waiting")
+        axes.set_xlabel(f"{unit} from the start")
+        if len(runs) > 1:
+            figure.legend(loc="outside upper right", ncols=min(len(runs), 5))
+
+    caption = "The longest queue in each period of the run. The dashes mark the stretch that is drawn below."
+    return chart("Queue length over time", caption, 1.9, draw)
+
+
+def _within(run: Run, nodes: Ints, window: _Window) -> Ints:
+    return np.flatnonzero(
+        (run.start_s < window.to_s) & (run.end_s > window.from_s) & np.isin(run.node, nodes)
+    )
+
+
+def _draw_run(axes: Axes, run: Run, nodes: Ints, window: _Window, inches: float) -> None:
+    trace, rows = run.trace, _within(run, nodes, window)
+    left, right = (window.x(s[rows].clip(window.from_s, window.to_s)) for s in (run.start_s, run.end_s))
+    allocatable, width = trace.nodes.allocatable[run.node[rows]], float(window.x(window.to_s))
+    shares = (trace.pods.requests[rows] / np.where(allocatable > 0, allocatable, np.inf)).max(axis=1)
+    shares = np.where(shares > 0, shares, 0.02)  # a pod that asks for nothing still shows
+    largest = np.sort(np.argsort(-shares * (right - left), kind="stable")[:MAX_PODS])
+    steps, is_pool = np.searchsorted(_WAIT_STEPS_S, run.wait_s[rows], "right"), len(nodes) == 1
+    boxes, colours = [], []
+    for lane, node in enumerate(nodes):
+        own = largest[run.node[rows[largest]] == node]
+        slices = stack(left[own], right[own], shares[own])
+        scale = (1 if is_pool else 0.9) / max([1.0, *(pieces[-1][1] for pieces in slices)])
+        floor = 0 if is_pool else len(nodes) - 1 - lane + 0.05
+        for pod, pieces in zip(own, slices, strict=True):
+            spans = [(floor + scale * low, floor + scale * high) for low, high in pieces]
+            boxes += [[(left[pod], a), (right[pod], a), (right[pod], b), (left[pod], b)] for a, b in spans]
+            colours += [steps[pod]] * len(spans)
+            low, high = max(spans, key=lambda span: span[1] - span[0])
+            name = _name(run, int(rows[pod]), int((right[pod] - left[pod]) / width / _LETTER_SHARE))
+            if name and (high - low) * inches / len(nodes) >= _LINE_INCHES:
+                centre = (left[pod] + right[pod]) / 2, (low + high) / 2
+                axes.text(*centre, name, size=6.5, color=INK, ha="center", va="center_baseline")
+    is_dense = len(boxes) > _VECTOR_BOXES
+    collection = PolyCollection(boxes, facecolors=_WAIT_COLOURS(np.array(colours, int)), edgecolors="white")
+    collection.set(linewidth=0.15 if is_dense else 0.5, rasterized=is_dense)
+    axes.add_collection(collection)
+    axes.set(xlim=(0, width), ylim=(0, len(nodes)))
+    names = [label(trace.nodes.names[node], 21) for node in nodes]
+    if is_pool:
+        axes.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
+        axes.set_ylabel(f"Share of {names[0]}")
+    else:
+        axes.set_yticks(np.arange(len(nodes))[::-1] + 0.5, names)
+        axes.hlines(range(1, len(nodes)), 0, width, LINE, linewidth=0.6)
+        axes.tick_params(axis="y", length=0, labelsize=7.5)
+
+
+def _name(run: Run, pod: int, letters: int) -> str:
+    """That of the pod's job, shortened a little if need be, or nothing if there is too little room."""
+    pods = run.trace.pods
+    name = pods.names[pod] if pods.job.codes[pod] == NONE else pods.job.values[pods.job.codes[pod]]
+    return label(name, max(letters, 3)) if letters >= min(len(name) + 1, 10) else ""

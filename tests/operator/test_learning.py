@@ -103,7 +103,7 @@ def published(live):
     asyncio.run(store.catch_up())
     asyncio.run(store.catch_up())
     ((_, _, body),) = writer.writes
-    return body["spec"]
+    return json.loads(json.dumps(body["spec"]))
 
 
 def test_a_follower_gets_all_that_an_overload_taught_the_leader(live, monkeypatch):

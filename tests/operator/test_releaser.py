@@ -23,11 +23,10 @@ class Gatekeeper:
         events = SimpleNamespace(warn=lambda pod, *_: self.warned.append(pod.name))
         decisions = Decisions(tables, metrics)
         self.releaser = releaser.Releaser(live.cluster, self.backlog, decisions, self.writer, events, metrics)
-        # Without deviations, a pod with no profile is expected to use just what it requests.
-        live.follow(deferral={"enabled": True, "loadLimit": 1, "deviations": 0, "maxFirstInLineSeconds": 600})
+        live.follow(deferral={"enabled": True, "loadLimit": 1, "maxFirstInLineSeconds": 600})
 
     def submit(self, cpu, **spec):
-        pod = make_pod("job", cpu=cpu, batch=True, **{"schedulingGates": [{"name": GATE}]} | spec)
+        pod = make_pod(f"uses{cpu}", cpu=cpu, batch=True, **{"schedulingGates": [{"name": GATE}]} | spec)
         self.backlog.changed(pod)
         self.last, self.live.now_s = pod, self.live.now_s + 1
         return pod.metadata.name
@@ -48,6 +47,8 @@ class Gatekeeper:
 
 @pytest.fixture
 def gates(live):
+    for cores in (1, 2, 3, 6, 8):
+        live.teach(f"uses{cores}", usage(cores))
     live.add_nodes("a")
     live.scrape({"a": usage(9)})
     return Gatekeeper(live)
@@ -58,7 +59,7 @@ def test_the_oldest_pod_that_fits_goes_first_and_its_room_is_booked(gates, live)
     assert gates.released() == [(first, "a"), (second, "a"), (fourth, "a")]
     gates.backlog.changed(gates.last)  # the watch has not caught up
     assert gates.released() == []
-    live.scrape({"a": usage(2)})
+    live.scrape({"a": usage(4)})
     assert gates.released() == [(large, "a"), (third, "a")]
 
 

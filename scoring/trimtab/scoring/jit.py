@@ -48,6 +48,11 @@ def vector_kernel(function: _Function) -> _Function:
     return _compile(function, fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 
+def threaded_kernel(function: _Function) -> _Function:
+    """A long kernel that lets other threads run meanwhile."""
+    return _compile(function, nogil=True)
+
+
 def is_cached(function: Callable[..., Any]) -> bool:
     """Whether a kernel has been compiled before, from the sources as they stand."""
     folder = Path(cast(Any, function).stats.cache_path)

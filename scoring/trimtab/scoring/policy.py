@@ -83,6 +83,63 @@ class Deferral(Document):
     """So is one that has been the oldest for this long, which stops smaller pods from starving it."""
 
 
+class Estimates(Document):
+    """The run times that the plan assumes. Nothing is ever stopped for outliving one."""
+
+    source: Literal["declared", "recent", "learned"] = "declared"
+    """`declared` is the job's limit, or `learned` if it has none. `recent` is the mean of the user's last two
+    runs. `learned` weighs earlier runs of the workload and of the user. Neither goes above the limit."""
+    unknown_seconds: Number = Field(default=604_800, ge=1, le=31_536_000)
+    """For a job with no limit and no history."""
+
+
+class Selective(Document):
+    """The expansion factor above which `selective` gives a job its reservation."""
+
+    adaptive: bool = True
+    """Use the mean slowdown of the well-estimated jobs that have finished, once there are any."""
+    per_category: bool = False
+    """Keep a threshold for each category. Short is at most an hour, and narrow at most 8 cores."""
+    threshold: Number = Field(default=5, ge=0, le=1e9)
+    """The fixed threshold for all jobs."""
+    short_narrow: Number = Field(default=10, ge=0, le=1e9)
+    """The fixed threshold of this category."""
+    short_wide: Number = Field(default=20, ge=0, le=1e9)
+    """The fixed threshold of this category."""
+    long_narrow: Number = Field(default=1.5, ge=0, le=1e9)
+    """The fixed threshold of this category."""
+    long_wide: Number = Field(default=3, ge=0, le=1e9)
+    """The fixed threshold of this category."""
+
+
+class Lookahead(Document):
+    """How `lookahead` picks the set of jobs that fills the free room best."""
+
+    depth: Count = Field(default=50, ge=1, le=500)
+    """How many of the jobs that could start it weighs."""
+    rule: Literal["bypassed-first", "selected-first", "most-jobs", "largest-slowdown"] = "largest-slowdown"
+    """The choice among equally full sets. The first two favour the front and the back of the queue."""
+
+
+class QueuePolicy(Document):
+    """When queued Jobs start. The defaults are EASY backfilling with the shortest job backfilled first."""
+
+    discipline: Literal["fcfs", "easy", "conservative", "selective", "lookahead"] = "easy"
+    """Who may overtake: under `fcfs` nobody, and otherwise any job that delays no reservation. `easy` and
+    `lookahead` reserve for the first job, `conservative` for all, `selective` for those that have waited."""
+    order: Literal["arrival", "shortest", "expansion"] = "arrival"
+    """The order within a priority. The expansion factor is wait plus estimate, over the estimate."""
+    backfill_order: Literal["queue", "shortest"] = "shortest"
+    """The order in which `easy` tries the jobs behind the first."""
+    seniority_seconds: Number = Field(default=0, ge=0, le=31_536_000)
+    """Jobs that have waited this long go first within their priority, oldest first. 0 turns it off."""
+    reservation_depth: Count = Field(default=0, ge=0, le=100_000)
+    """The most reservations held at once. 0 means 100 in a cluster, and no limit in the simulator."""
+    estimates: Estimates = Estimates()
+    selective: Selective = Selective()
+    lookahead: Lookahead = Lookahead()
+
+
 class Usage(Document):
     """How measurements are taken and how long they hold."""
 
@@ -133,6 +190,8 @@ class Simulation(Document):
     """As in kube-scheduler, where 0 lets the size of the cluster decide."""
     balanced_allocation: Literal["level", "improvement"] = "level"
     """kube-scheduler 1.34 scores a node's balance with the pod. Later ones score the change in it."""
+    queue_batch_pods: bool = False
+    """Queue every batch pod of a trace that names no queue. Any change to `queue` implies it."""
 
 
 class Policy(Document):
@@ -144,6 +203,7 @@ class Policy(Document):
     overload: Overload = Overload()
     classifier: Classifier = Classifier()
     deferral: Deferral = Deferral()
+    queue: QueuePolicy = QueuePolicy()
     usage: Usage = Usage()
     capacity: Capacity = Capacity()
     baseline: Baseline = Baseline()

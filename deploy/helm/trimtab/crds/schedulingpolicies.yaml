@@ -170,6 +170,129 @@ spec:
                       starving it.
                     minimum: 1
                     maximum: 2592000
+              queue:
+                type: object
+                description: When queued Jobs start. The defaults are EASY backfilling with the shortest job backfilled
+                  first.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  discipline:
+                    type: string
+                    description: 'Who may overtake: under `fcfs` nobody, and otherwise any job that delays no reservation.
+                      `easy` and
+
+                      `lookahead` reserve for the first job, `conservative` for all, `selective` for those that
+                      have waited.'
+                    enum:
+                    - fcfs
+                    - easy
+                    - conservative
+                    - selective
+                    - lookahead
+                  order:
+                    type: string
+                    description: The order within a priority. The expansion factor is wait plus estimate, over the
+                      estimate.
+                    enum:
+                    - arrival
+                    - shortest
+                    - expansion
+                  backfillOrder:
+                    type: string
+                    description: The order in which `easy` tries the jobs behind the first.
+                    enum:
+                    - queue
+                    - shortest
+                  senioritySeconds:
+                    type: number
+                    description: Jobs that have waited this long go first within their priority, oldest first. 0
+                      turns it off.
+                    minimum: 0
+                    maximum: 31536000
+                  reservationDepth:
+                    type: integer
+                    description: The most reservations held at once. 0 means 100 in a cluster, and no limit in the
+                      simulator.
+                    minimum: 0
+                    maximum: 100000
+                  estimates:
+                    type: object
+                    description: The run times that the plan assumes. Nothing is ever stopped for outliving one.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      source:
+                        type: string
+                        description: '`declared` is the job''s limit, or `learned` if it has none. `recent` is the
+                          mean of the user''s last two
+
+                          runs. `learned` weighs earlier runs of the workload and of the user. Neither goes above
+                          the limit.'
+                        enum:
+                        - declared
+                        - recent
+                        - learned
+                      unknownSeconds:
+                        type: number
+                        description: For a job with no limit and no history.
+                        minimum: 1
+                        maximum: 31536000
+                  selective:
+                    type: object
+                    description: The expansion factor above which `selective` gives a job its reservation.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      adaptive:
+                        type: boolean
+                        description: Use the mean slowdown of the well-estimated jobs that have finished, once there
+                          are any.
+                      perCategory:
+                        type: boolean
+                        description: Keep a threshold for each category. Short is at most an hour, and narrow at
+                          most 8 cores.
+                      threshold:
+                        type: number
+                        description: The fixed threshold for all jobs.
+                        minimum: 0
+                        maximum: 1000000000.0
+                      shortNarrow:
+                        type: number
+                        description: The fixed threshold of this category.
+                        minimum: 0
+                        maximum: 1000000000.0
+                      shortWide:
+                        type: number
+                        description: The fixed threshold of this category.
+                        minimum: 0
+                        maximum: 1000000000.0
+                      longNarrow:
+                        type: number
+                        description: The fixed threshold of this category.
+                        minimum: 0
+                        maximum: 1000000000.0
+                      longWide:
+                        type: number
+                        description: The fixed threshold of this category.
+                        minimum: 0
+                        maximum: 1000000000.0
+                  lookahead:
+                    type: object
+                    description: How `lookahead` picks the set of jobs that fills the free room best.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      depth:
+                        type: integer
+                        description: How many of the jobs that could start it weighs.
+                        minimum: 1
+                        maximum: 500
+                      rule:
+                        type: string
+                        description: The choice among equally full sets. The first two favour the front and the
+                          back of the queue.
+                        enum:
+                        - bypassed-first
+                        - selected-first
+                        - most-jobs
+                        - largest-slowdown
               usage:
                 type: object
                 description: How measurements are taken and how long they hold.
@@ -267,6 +390,10 @@ spec:
                     enum:
                     - level
                     - improvement
+                  queueBatchPods:
+                    type: boolean
+                    description: Queue every batch pod of a trace that names no queue. Any change to `queue` implies
+                      it.
           status:
             type: object
             x-kubernetes-preserve-unknown-fields: true

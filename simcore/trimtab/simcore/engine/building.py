@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trimtab.scoring.errors import InputError
+from trimtab.scoring.heap import new_heap
 from trimtab.scoring.jit import Record, Records, record_of
 from trimtab.scoring.placement.match import DEMAND, MATCH
 from trimtab.scoring.policy import Policy
@@ -13,7 +14,6 @@ from trimtab.scoring.resources import AXIS_COUNT, CPU, MEMORY, Bools, Floats, In
 from trimtab.scoring.state import MAX_COUNTED, POD_COUNT, ClusterState, new_state
 from trimtab.simcore.engine import baselines
 from trimtab.simcore.engine import world as rows
-from trimtab.simcore.engine.heap import new_heap
 from trimtab.simcore.engine.kube_scheduler import nodes_to_find
 from trimtab.simcore.engine.loop import World
 from trimtab.simcore.engine.world import NOBODY, Monitoring, Scheduler, Truth

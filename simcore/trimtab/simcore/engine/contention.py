@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from trimtab.scoring import heap
 from trimtab.scoring.jit import Record, kernel
 from trimtab.scoring.resources import AXIS_COUNT
 from trimtab.scoring.state import ClusterState
-from trimtab.simcore.engine import faults, heap, tally
+from trimtab.simcore.engine import faults, tally
 from trimtab.simcore.engine.world import Truth
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trimtab.scoring import ledger
+from trimtab.scoring import heap, ledger
 from trimtab.scoring.jit import Record, Records, kernel
 from trimtab.scoring.placement import deferral
 from trimtab.scoring.state import ClusterState
-from trimtab.simcore.engine import baselines, contention, heap, kube_scheduler, monitoring, pending
+from trimtab.simcore.engine import baselines, contention, kube_scheduler, monitoring, pending
 from trimtab.simcore.engine.baselines import TRIMARAN_LVRB, TRIMARAN_TLP
 from trimtab.simcore.engine.world import NOBODY, Monitoring, Scheduler, Truth
 

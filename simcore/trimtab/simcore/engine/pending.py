@@ -4,10 +4,9 @@ They wait in lines by shape, and a line is tried again only if room has appeared
 therefore costs time by the number of its shapes, and not by its length.
 """
 
-from trimtab.scoring import ledger
+from trimtab.scoring import heap, ledger
 from trimtab.scoring.jit import Record, Records, kernel
 from trimtab.scoring.state import ClusterState
-from trimtab.simcore.engine import heap
 from trimtab.simcore.engine.world import NOBODY, Scheduler
 
 

@@ -38,6 +38,13 @@ def pop(heap: Records) -> int:
 
 
 @kernel
+def clear(heap: Records) -> None:
+    for place in range(1, heap[0].item + 1):
+        heap[heap[place].item].place = 0
+    heap[0].item = 0
+
+
+@kernel
 def _settle(heap: Records, place: int, item: int, key: float, order: int) -> None:
     size = heap[0].item
     while place > 1 and _precedes(key, order, heap[place // 2].key, heap[place // 2].order):

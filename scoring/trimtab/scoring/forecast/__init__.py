@@ -1,0 +1,1 @@
+"""Models of how long things will take."""

@@ -1,0 +1,141 @@
+"""How long a job will run, learned online from the runs that have finished.
+
+A job has three histories, from the widest to the narrowest: its user's, its workload's under the same
+declared limit, and that of jobs which also had its width.
+"""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.jit import Record, Records, kernel, record
+from trimtab.scoring.policy import Estimates
+
+DECLARED, RECENT, LEARNED = range(3)
+SOURCES = ("declared", "recent", "learned")
+USER, WORKLOAD, ALIKE = range(3)
+NO_HISTORY = -1
+
+HISTORY = record(runs="i8", last_s="f8", before_last_s="f8", mean_log_s="f8")
+LINEAGE = record(histories=("i4", 3), limit_s="f8")  # rows of HISTORY; the limit is infinite if undeclared
+
+NEWEST_WEIGHT = 0.5
+NARROWER_WEIGHT = 0.7
+CORRECTIONS_S = tuple(60.0 * minutes for minutes in (1, 5, 15, 30, 60, 120, 300, 600, 1200, 3000, 6000))
+MAX_HISTORIES = 30_000
+_VERSION = 1
+
+
+@kernel
+def estimate_s(histories: Records, lineage: Record, source: int) -> float:
+    """Infinite if nothing is declared and nothing is known."""
+    limit_s, user = float(lineage.limit_s), lineage.histories[USER]
+    if source == RECENT and user != NO_HISTORY and histories[user].runs >= 2:
+        mean_s = (histories[user].last_s + histories[user].before_last_s) // 2
+        return min(limit_s, max(1.0, float(mean_s)))
+    if source != LEARNED and limit_s < np.inf:
+        return limit_s
+    log_s = np.inf
+    for level in range(3):
+        row = lineage.histories[level]
+        if row != NO_HISTORY and histories[row].runs:
+            own = histories[row].mean_log_s
+            log_s = own if log_s == np.inf else log_s + NARROWER_WEIGHT * (own - log_s)
+    return min(limit_s, float(np.floor(np.exp(log_s) + 0.5)))
+
+
+@kernel
+def learn(histories: Records, lineage: Record, run_s: float) -> None:
+    for level in range(3):
+        if lineage.histories[level] != NO_HISTORY:
+            history = histories[lineage.histories[level]]
+            history.runs += 1
+            history.before_last_s, history.last_s = history.last_s, run_s
+            weight = max(NEWEST_WEIGHT, 1 / history.runs)
+            history.mean_log_s += weight * (np.log(max(1.0, run_s)) - history.mean_log_s)
+
+
+@kernel
+def corrected_s(first_s: float, limit_s: float, elapsed_s: float) -> float:
+    """The estimate for a job that is still there after `elapsed_s`. It grows in ever longer steps.
+
+    >>> [corrected_s(100.0, 1000.0, elapsed_s) for elapsed_s in (50.0, 100.0, 200.0, 500.0, 1000.0)]
+    [100.0, 160.0, 400.0, 1000.0, 1060.0]
+    """
+    if elapsed_s < first_s:
+        return first_s
+    if elapsed_s >= limit_s:
+        first_s, limit_s = limit_s, np.inf
+    for step_s in CORRECTIONS_S:
+        if first_s + step_s > elapsed_s:
+            return min(limit_s, first_s + step_s)
+    return min(limit_s, 2 * elapsed_s)
+
+
+class RunTimes:
+    """The same estimator by name, for a driver that meets jobs one at a time. `width` is in cores.
+
+    >>> times = RunTimes()
+    >>> times.learn("etl", "ann", limit_s=None, width=2, run_s=300)
+    >>> RunTimes.from_json(times.to_json()).estimate_s(Estimates(), "etl", "ann", None, width=2)
+    300.0
+    >>> times.estimate_s(Estimates(), "other", None, None, width=2) is None
+    True
+    """
+
+    def __init__(self) -> None:
+        self._histories: dict[str, tuple[Any, ...]] = {}  # the one that has been idle longest comes first
+
+    def estimate_s(
+        self, policy: Estimates, workload: str, user: str | None, limit_s: float | None, width: float
+    ) -> float | None:
+        """None if nothing is declared and nothing is known."""
+        histories, lineage = self._lay_out(_keys(workload, user, limit_s, width), limit_s)
+        seconds = estimate_s(histories, lineage, SOURCES.index(policy.source))
+        return seconds if seconds < math.inf else None
+
+    def learn(
+        self, workload: str, user: str | None, limit_s: float | None, width: float, run_s: float
+    ) -> None:
+        if not 0 <= run_s < math.inf:
+            return
+        keys = _keys(workload, user, limit_s, width)
+        histories, lineage = self._lay_out(keys, limit_s)
+        learn(histories, lineage, float(run_s))
+        for key, history in zip(keys, histories.tolist(), strict=True):
+            if key:
+                self._histories.pop(key, None)
+                self._histories[key] = history
+        while len(self._histories) > MAX_HISTORIES:
+            del self._histories[next(iter(self._histories))]
+
+    def to_json(self, limit: int = MAX_HISTORIES) -> dict[str, Any]:
+        """Plain data for `json.dumps`, with the `limit` most recently used histories."""
+        newest = list(self._histories.items())[max(0, len(self._histories) - limit) :]
+        return {"version": _VERSION, "histories": [[key, *history] for key, history in newest]}
+
+    @classmethod
+    def from_json(cls, data: Any) -> Self:
+        times = cls()
+        try:
+            if data["version"] != _VERSION:
+                raise ValueError(f"the version is not {_VERSION}")
+            for key, runs, last_s, before_last_s, mean_log_s in data["histories"]:
+                history = (int(runs), float(last_s), float(before_last_s), float(mean_log_s))
+                if not all(0 <= number < 1e15 for number in history):
+                    raise ValueError("a number is out of range")
+                times._histories[str(key)] = history
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"stored run times cannot be read: {error}") from None
+        return times
+
+    def _lay_out(self, keys: list[str], limit_s: float | None) -> tuple[Records, Record]:
+        histories = np.array([self._histories.get(key, (0, 0, 0, 0)) for key in keys], HISTORY)
+        return histories, np.array([((USER, WORKLOAD, ALIKE), limit_s or math.inf)], LINEAGE)[0]
+
+
+def _keys(workload: str, user: str | None, limit_s: float | None, width: float) -> list[str]:
+    family = f"{workload!r} {user or ''!r} {float(limit_s or 0)}"
+    return [repr(user) if user else "", family, f"{family} {float(width)}"]

@@ -1,0 +1,32 @@
+"""Which nodes a job gets, once the plan has said when it fits. No discipline depends on this choice."""
+
+import numpy as np
+
+from trimtab.scoring import heap
+from trimtab.scoring.jit import Record, kernel
+from trimtab.scoring.queueing import timeline
+from trimtab.scoring.queueing.model import Plan
+
+
+@kernel
+def choose_nodes(plan: Plan, job: Record, start_s: float) -> None:
+    """Fill the nodes that are fullest now.
+
+    A job that starts now then leaves whole nodes free, and a reservation leaves today's holes to others.
+    """
+    enough = np.inf  # no need to look at nodes emptier than one which takes the whole job
+    for row in range(len(plan.nodes)):
+        node = plan.nodes[row]
+        if node.spare < enough and plan.eligible[job.mask, row]:
+            node.count = timeline.pods_fitting(plan.steps, node, job, start_s, plan.pool[0].columns)
+            if node.count:
+                heap.put(plan.turns, row, node.spare, row)
+            if node.count == job.pods:
+                enough = node.spare
+    for pod in range(job.first_pod, job.first_pod + job.pods):
+        row = plan.turns[1].item
+        plan.pod_nodes[pod] = row
+        plan.nodes[row].count -= 1
+        if plan.nodes[row].count == 0:
+            heap.pop(plan.turns)
+    heap.clear(plan.turns)

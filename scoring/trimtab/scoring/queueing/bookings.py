@@ -1,0 +1,78 @@
+"""What happens to a job in the queue: it is submitted, given a start, admitted, overdue, and finished."""
+
+import numpy as np
+
+from trimtab.scoring.jit import Record, inlined_kernel, kernel
+from trimtab.scoring.queueing import capacity, orders
+from trimtab.scoring.queueing.model import FINISHED, IMPOSSIBLE, RESERVED, RUNNING, WAITING, Queue
+
+
+@inlined_kernel
+def submit(queue: Queue, rules: Record, row: int) -> None:
+    job, line = queue.jobs[row], queue.line[0]
+    if not capacity.fits_some_day(queue.plan, job, True):
+        job.status = IMPOSSIBLE
+        return
+    job.status, job.rank = WAITING, orders.rank(job, rules, queue.plan.pool[0].now_s)
+    orders.insert(queue.jobs, queue.waiting, line.waiting, row, orders.BY_RANK)
+    line.waiting += 1
+
+
+@kernel
+def book(queue: Queue, row: int, start_s: float) -> None:
+    """Reserve a start at which the job fits. A start now admits it, and an infinite one leaves it waiting."""
+    if start_s < np.inf:
+        job, line = queue.jobs[row], queue.line[0]
+        capacity.reserve(queue.plan, job, start_s)
+        job.status, job.ticket = RESERVED, line.tickets
+        line.reserved += 1
+        line.tickets += 1
+        admit_if_due(queue, row)
+
+
+@inlined_kernel
+def admit_if_due(queue: Queue, row: int) -> None:
+    job, line = queue.jobs[row], queue.line[0]
+    if job.status == RESERVED and job.start_s <= queue.plan.pool[0].now_s:
+        job.status = RUNNING
+        orders.insert(queue.jobs, queue.admitted, line.admitted, row, orders.BY_TICKET)
+        line.admitted += 1
+        line.reserved -= 1
+
+
+@inlined_kernel
+def cancel(queue: Queue, job: Record) -> None:
+    capacity.release(queue.plan, job)
+    job.status = WAITING
+    queue.line[0].reserved -= 1
+
+
+@inlined_kernel
+def drop_admitted(queue: Queue) -> None:
+    line, kept = queue.line[0], 0
+    for place in range(line.waiting):
+        queue.waiting[kept] = queue.waiting[place]
+        kept += queue.jobs[queue.waiting[place]].status != RUNNING
+    line.waiting = kept
+
+
+@kernel
+def adopt(queue: Queue, job: Record, node: int, now_s: float) -> None:
+    """Count a pod that was placed without the queue."""
+    queue.plan.pod_nodes[job.first_pod], job.status = node, RUNNING
+    capacity.occupy(queue.plan, job, now_s)
+    queue.line[0].disturbed = True
+
+
+@kernel
+def prolong(queue: Queue, job: Record, end_s: float) -> None:
+    """A job that outlives its estimate keeps its room."""
+    capacity.hold(queue.plan, job, job.end_s, end_s, 1)
+    job.end_s = end_s
+    queue.line[0].disturbed = True
+
+
+@inlined_kernel
+def finish(queue: Queue, job: Record) -> None:
+    capacity.release(queue.plan, job)
+    job.status = FINISHED

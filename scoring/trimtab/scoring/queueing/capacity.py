@@ -1,0 +1,159 @@
+"""The plan of future capacity. Disciplines need only `fits`, `earliest_s`, `reserve` and `release`."""
+
+import numpy as np
+
+from trimtab.scoring import heap
+from trimtab.scoring.jit import Record, inlined_kernel, kernel
+from trimtab.scoring.queueing import allocation, timeline
+from trimtab.scoring.queueing.model import Plan
+
+
+@inlined_kernel
+def advance(plan: Plan, now_s: float) -> None:
+    plan.pool[0].now_s = now_s
+    for row in range(len(plan.nodes)):
+        if plan.steps[plan.nodes[row].first].end_s <= now_s:
+            timeline.drop_past(plan.steps, plan.pool[0], plan.nodes[row])
+
+
+@inlined_kernel
+def might_fit(pool: Record, job: Record) -> bool:
+    """A quick test that turns most jobs away: whether all nodes together have its room now."""
+    return timeline.covers(pool.room, job, job.pods, pool.columns)
+
+
+@inlined_kernel
+def fits(plan: Plan, job: Record) -> bool:
+    """Whether all its pods can start now, and keep their room for as long as it is expected to run."""
+    pool, count = plan.pool[0], 0
+    if not might_fit(pool, job):
+        return False
+    for row in range(len(plan.nodes)):
+        if plan.eligible[job.mask, row]:
+            count += timeline.pods_fitting(plan.steps, plan.nodes[row], job, pool.now_s, pool.columns)
+            if count >= job.pods:
+                return True
+    return False
+
+
+@inlined_kernel
+def fits_some_day(plan: Plan, job: Record, if_empty: bool) -> bool:
+    """Whether it fits once all that has an end has ended or, with `if_empty`, on empty nodes."""
+    count = 0
+    for row in range(len(plan.nodes)):
+        if plan.eligible[job.mask, row]:
+            node = plan.nodes[row]
+            free = node.allocatable if if_empty else node.lasting
+            count += timeline.pods_in(free, job, job.pods, plan.pool[0].columns)
+            if count >= job.pods:
+                return True
+    return False
+
+
+@kernel
+def earliest_s(plan: Plan, job: Record) -> float:
+    """The first time at which it fits. Infinite if pods with no end are in the way."""
+    if job.pods > 1:
+        return _earliest_for_gang_s(plan, job) if fits_some_day(plan, job, False) else np.inf
+    pool, best_s = plan.pool[0], np.inf
+    for row in range(len(plan.nodes)):
+        if plan.eligible[job.mask, row] and best_s > pool.now_s:
+            node = plan.nodes[row]
+            start_s = timeline.first_fit_s(plan.steps, node, job, 1, pool.now_s, best_s, pool.columns)
+            best_s = min(best_s, start_s)
+    return best_s
+
+
+@inlined_kernel
+def reserve(plan: Plan, job: Record, start_s: float) -> None:
+    """Give a job nodes from a time at which it fits."""
+    if len(plan.nodes) > 1:
+        allocation.choose_nodes(plan, job, start_s)
+    occupy(plan, job, start_s)
+
+
+@inlined_kernel
+def occupy(plan: Plan, job: Record, start_s: float) -> None:
+    """Put a job on the nodes that it already has, whether or not there is room."""
+    job.start_s, job.end_s = start_s, start_s + job.estimate_s
+    hold(plan, job, job.start_s, job.end_s, 1)
+
+
+@inlined_kernel
+def release(plan: Plan, job: Record) -> None:
+    hold(plan, job, job.start_s, job.end_s, -1)
+
+
+@inlined_kernel
+def hold(plan: Plan, job: Record, from_s: float, until_s: float, sign: int) -> None:
+    pod = job.first_pod
+    while pod < job.first_pod + job.pods and until_s > plan.pool[0].now_s:
+        pods = _pods_alongside(plan, job, pod)
+        node = plan.nodes[plan.pod_nodes[pod]]
+        timeline.take(plan.steps, plan.pool[0], node, job, sign * pods, from_s, until_s)
+        pod += pods
+
+
+@kernel
+def fits_own_nodes(plan: Plan, job: Record, start_s: float) -> bool:
+    pod = job.first_pod
+    while pod < job.first_pod + job.pods:
+        pods, row = _pods_alongside(plan, job, pod), plan.pod_nodes[pod]
+        fitting = timeline.pods_fitting(plan.steps, plan.nodes[row], job, start_s, plan.pool[0].columns)
+        if fitting < pods or not plan.eligible[job.mask, row]:
+            return False
+        pod += pods
+    return True
+
+
+@kernel
+def room_at(plan: Plan, column: int, time_s: float) -> float:
+    """On all nodes together."""
+    room = 0.0
+    for row in range(len(plan.nodes)):
+        step = plan.steps[plan.nodes[row].first]
+        while step.end_s <= time_s:
+            step = plan.steps[step.next]
+        room += max(0.0, step.free[column])
+    return room
+
+
+@inlined_kernel
+def _pods_alongside(plan: Plan, job: Record, pod: int) -> int:
+    """A job's pods on one node are listed together."""
+    end = pod + 1
+    while end < job.first_pod + job.pods and plan.pod_nodes[end] == plan.pod_nodes[pod]:
+        end += 1
+    return end - pod
+
+
+@kernel
+def _earliest_for_gang_s(plan: Plan, job: Record) -> float:
+    """Step from one time at which some node can take another pod to the next.
+
+    Between those times a node's count can only fall, so counts are checked again when they add up.
+    """
+    start_s, total = float(plan.pool[0].now_s), 0
+    for row in range(len(plan.nodes)):
+        plan.nodes[row].count = 0
+        if plan.eligible[job.mask, row] and total < job.pods:
+            total += _recount(plan, job, row, start_s)
+    while total < job.pods:
+        start_s = heap.first_key(plan.turns)
+        total += _recount(plan, job, heap.pop(plan.turns), start_s)
+        if total >= job.pods:
+            for row in range(len(plan.nodes)):
+                if plan.nodes[row].count:
+                    total += _recount(plan, job, row, start_s)
+    heap.clear(plan.turns)
+    return start_s
+
+
+@inlined_kernel
+def _recount(plan: Plan, job: Record, row: int, start_s: float) -> int:
+    """Count the node's pods from `start_s`, note when it can take one more, and return the change."""
+    node, columns = plan.nodes[row], plan.pool[0].columns
+    before, node.count = node.count, timeline.pods_fitting(plan.steps, node, job, start_s, columns)
+    more_s = timeline.first_fit_s(plan.steps, node, job, node.count + 1, start_s, np.inf, columns)
+    heap.put(plan.turns, row, more_s, row)
+    return int(node.count - before)

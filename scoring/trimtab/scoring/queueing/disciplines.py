@@ -1,0 +1,94 @@
+"""One pass over the queue: who starts now, and who gets a reservation."""
+
+import numpy as np
+
+from trimtab.scoring.jit import Record, inlined_kernel, kernel
+from trimtab.scoring.queueing import bookings, capacity, lookahead, orders, promises, thresholds
+from trimtab.scoring.queueing.model import (
+    CONSERVATIVE,
+    EXPANSION,
+    FCFS,
+    LOOKAHEAD,
+    RESERVED,
+    SHORTEST,
+    WAITING,
+    Queue,
+)
+
+
+@kernel
+def schedule(queue: Queue, rules: Record, room_freed: bool) -> None:
+    """Add the jobs that start now to `queue.admitted`."""
+    line = queue.line[0]
+    admitted = line.admitted
+    if rules.order == EXPANSION or (rules.order == SHORTEST and rules.seniority_s < np.inf):
+        orders.refresh(queue.jobs, queue.waiting, line.waiting, rules, queue.plan.pool[0].now_s)
+    if rules.promises:
+        if room_freed:
+            promises.compress(queue)
+        _promise_or_backfill(queue, rules)
+    else:
+        head = _start_in_order(queue)
+        if rules.discipline != FCFS:
+            _backfill(queue, rules, head)
+    if line.admitted > admitted:
+        bookings.drop_admitted(queue)
+
+
+@inlined_kernel
+def _start_in_order(queue: Queue) -> int:
+    """Return the place of the first job that has to wait. One that waiting cannot help holds nobody up."""
+    for place in range(queue.line[0].waiting):
+        job = queue.jobs[queue.waiting[place]]
+        if capacity.fits(queue.plan, job):
+            bookings.book(queue, queue.waiting[place], queue.plan.pool[0].now_s)
+        elif capacity.fits_some_day(queue.plan, job, False):
+            return place
+    return int(queue.line[0].waiting)
+
+
+@inlined_kernel
+def _backfill(queue: Queue, rules: Record, head: int) -> None:
+    """Start what fits around a reservation for the first job. It is made anew in each pass."""
+    plan, count = queue.plan, 0
+    for place in range(head + 1, queue.line[0].waiting):
+        row = queue.waiting[place]
+        if capacity.might_fit(plan.pool[0], queue.jobs[row]):
+            queue.candidates[count] = row
+            if rules.shortest_first:
+                orders.insert(queue.jobs, queue.candidates, count, row, orders.BY_ESTIMATE)
+            count += 1
+    if count == 0:
+        return
+    first = queue.jobs[queue.waiting[head]]
+    capacity.reserve(plan, first, capacity.earliest_s(plan, first))
+    if rules.discipline == LOOKAHEAD:
+        lookahead.put_best_first(queue, rules, count, first.start_s)
+    for place in range(count):
+        if capacity.fits(plan, queue.jobs[queue.candidates[place]]):
+            bookings.book(queue, queue.candidates[place], plan.pool[0].now_s)
+    capacity.release(plan, first)
+
+
+@kernel
+def _promise_or_backfill(queue: Queue, rules: Record) -> None:
+    """Conservative backfilling is selective reservation in which every job has waited long enough."""
+    plan, line, now_s = queue.plan, queue.line[0], queue.plan.pool[0].now_s
+    ahead, displaced = 0, False
+    for place in range(line.waiting):
+        row = queue.waiting[place]
+        job = queue.jobs[row]
+        if job.status == WAITING:
+            deserves = ahead < rules.depth and (
+                rules.discipline == CONSERVATIVE
+                or orders.expansion_factor(job, now_s) > thresholds.threshold(queue.slowdowns, rules, job)
+            )
+            deserves = deserves and capacity.fits_some_day(plan, job, False)
+            if deserves and not displaced:
+                promises.displace_lower(queue, place)
+                displaced = True
+            if deserves and line.reserved < rules.depth:
+                bookings.book(queue, row, capacity.earliest_s(plan, job))
+            elif capacity.fits(plan, job):
+                bookings.book(queue, row, now_s)
+        ahead += job.status == RESERVED

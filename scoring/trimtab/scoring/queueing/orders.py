@@ -1,0 +1,62 @@
+"""The order of waiting jobs: by priority, then by rank, then by arrival."""
+
+import numpy as np
+
+from trimtab.scoring.jit import Record, Records, inlined_kernel, kernel
+from trimtab.scoring.queueing.model import EXPANSION, SHORTEST
+from trimtab.scoring.resources import Ints
+
+BY_RANK, BY_ESTIMATE, BY_START, BY_TICKET = range(4)
+
+
+@inlined_kernel
+def expansion_factor(job: Record, now_s: float) -> float:
+    return float((now_s - job.submit_s + job.estimate_s) / job.estimate_s)
+
+
+@inlined_kernel
+def rank(job: Record, rules: Record, now_s: float) -> float:
+    if now_s - job.submit_s >= rules.seniority_s:
+        return -np.inf
+    if rules.order == EXPANSION:
+        return -expansion_factor(job, now_s)
+    return float(job.estimate_s) if rules.order == SHORTEST else 0.0
+
+
+@kernel
+def refresh(jobs: Records, waiting: Ints, count: int, rules: Record, now_s: float) -> None:
+    """Sort again by ranks that change with time. Few jobs change places between two passes."""
+    for place in range(count):
+        jobs[waiting[place]].rank = rank(jobs[waiting[place]], rules, now_s)
+        insert(jobs, waiting, place, waiting[place], BY_RANK)
+
+
+@inlined_kernel
+def insert(jobs: Records, rows: Ints, count: int, row: int, key: int) -> None:
+    """Add a job to the first `count` of `rows`, which are sorted by `key`. It goes behind its equals."""
+    rows[count] = row
+    if count and _precedes(jobs[row], jobs[rows[count - 1]], key):
+        _move_up(jobs, rows, count, key)
+
+
+@kernel
+def _move_up(jobs: Records, rows: Ints, last: int, key: int) -> None:
+    row, low, high = rows[last], 0, last - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if _precedes(jobs[row], jobs[rows[middle]], key) else (middle + 1, high)
+    for place in range(low, last + 1):
+        rows[place], row = row, rows[place]
+
+
+@inlined_kernel
+def _precedes(job: Record, other: Record, key: int) -> bool:
+    if key == BY_TICKET:
+        return bool(job.ticket < other.ticket)
+    if key == BY_START:
+        return bool(job.start_s < other.start_s)
+    if job.priority != other.priority:
+        return bool(job.priority > other.priority)
+    if key == BY_ESTIMATE:
+        return bool(job.estimate_s < other.estimate_s)
+    return bool(job.rank < other.rank or (job.rank == other.rank and job.submit_s < other.submit_s))

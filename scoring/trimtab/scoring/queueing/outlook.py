@@ -1,0 +1,177 @@
+"""When each waiting job is likely to start, and why it has not. Nothing here changes a decision."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.scoring.jit import Record, Records, kernel, vector_kernel
+from trimtab.scoring.queueing import capacity, timeline
+from trimtab.scoring.queueing.model import LIVE_DEPTH, NOBODY, RESERVED, Plan, Queue
+from trimtab.scoring.resources import Bools, Floats, Ints
+
+
+class Cause(IntEnum):
+    ADMITTED = 0
+    NEVER_FITS = 1  # not even on empty nodes
+    NO_END_IN_SIGHT = 2  # pods with no end, such as services, hold the room that it needs
+    FRAGMENTATION = 3  # its nodes have enough free in total, but not in pieces of a pod's size
+    RUNNING_JOBS = 4
+    WOULD_DELAY = 5  # it fits now, but would still run when a reservation begins
+    UNKNOWN_RUN_TIME = 6  # the same, but only because it has no limit and no history
+    NOT_ITS_TURN = 7  # it would delay nobody, but the discipline forbids overtaking
+
+
+class Outlook(NamedTuple):
+    start_s: Floats  # [job] infinite if none can be given
+    free: Floats  # [column, node] now
+    lasting: Floats  # [column, node]
+    slots: Floats  # [node] scratch: how many pods of the job in hand fit
+    busy_s: Floats  # [node] from now, to do all its planned work with no gaps
+
+
+def new_outlook(queue: Queue) -> Outlook:
+    nodes, columns = len(queue.plan.nodes), queue.plan.pool[0].columns
+    return Outlook(np.full(len(queue.jobs), np.inf), *np.zeros((2, columns, nodes)), *np.zeros((2, nodes)))
+
+
+@kernel
+def project(queue: Queue, outlook: Outlook) -> None:
+    """Pencil the first jobs into the plan as if each were reserved, and pour the rest in as a fluid."""
+    plan, line, pencilled = queue.plan, queue.line[0], 0
+    poured = False
+    for place in range(line.waiting):
+        row = queue.waiting[place]
+        job = queue.jobs[row]
+        if job.status == RESERVED:
+            outlook.start_s[row] = job.start_s
+        elif not capacity.fits_some_day(plan, job, False):
+            outlook.start_s[row] = np.inf
+        elif pencilled + line.reserved < LIVE_DEPTH:
+            capacity.reserve(plan, job, capacity.earliest_s(plan, job))
+            outlook.start_s[row], queue.candidates[pencilled] = job.start_s, row
+            pencilled += 1
+        else:
+            if not poured:
+                _survey(plan, outlook)
+                poured = True
+            _count_slots(outlook.lasting, plan.eligible[job.mask], job, outlook.slots)
+            wait_s = _pour(outlook.slots, outlook.busy_s, job.pods * job.estimate_s)
+            outlook.start_s[row] = plan.pool[0].now_s + wait_s
+    for place in range(pencilled):
+        capacity.release(plan, queue.jobs[queue.candidates[place]])
+
+
+@kernel
+def explain(queue: Queue, outlook: Outlook, causes: Ints, blockers: Ints) -> None:
+    """Give each waiting job a cause, and name the job whose reservation is in its way."""
+    plan, reserved = queue.plan, 0
+    _survey(plan, outlook)
+    for place in range(queue.line[0].waiting):
+        queue.candidates[reserved] = queue.waiting[place]
+        reserved += queue.jobs[queue.waiting[place]].status == RESERVED
+    for place in range(queue.line[0].waiting):
+        row = queue.waiting[place]
+        job, eligible = queue.jobs[row], plan.eligible[queue.jobs[row].mask]
+        if _count_slots(outlook.free, eligible, job, outlook.slots) >= job.pods:
+            blockers[row] = _blocker(queue, job, reserved, outlook.slots)
+            causes[row] = Cause.WOULD_DELAY.value
+            if blockers[row] == NOBODY or (job.status != RESERVED and capacity.fits(plan, job)):
+                causes[row], blockers[row] = Cause.NOT_ITS_TURN.value, NOBODY
+        elif _enough_in_total(outlook.free, eligible, job):
+            causes[row] = Cause.FRAGMENTATION.value
+        elif capacity.fits_some_day(plan, job, False):
+            causes[row] = Cause.RUNNING_JOBS.value
+        else:
+            causes[row] = Cause.NO_END_IN_SIGHT.value
+
+
+@kernel
+def _blocker(queue: Queue, job: Record, reserved: int, slots: Floats) -> int:
+    """The soonest reservation, during the job's run, on a node where it has room now but cannot stay."""
+    plan, pool = queue.plan, queue.plan.pool[0]
+    blocker, before_s = NOBODY, pool.now_s + job.estimate_s
+    for place in range(reserved):
+        other = queue.jobs[queue.candidates[place]]
+        for pod in range(other.first_pod, other.first_pod + other.pods):
+            if other.start_s >= before_s or other.first_pod == job.first_pod:
+                break
+            node = plan.pod_nodes[pod]
+            if slots[node] and _compete(job, other, pool.columns):
+                staying = timeline.pods_fitting(plan.steps, plan.nodes[node], job, pool.now_s, pool.columns)
+                if staying < min(slots[node], job.pods):
+                    blocker, before_s = queue.candidates[place], other.start_s
+    return blocker
+
+
+@kernel
+def _compete(job: Record, other: Record, columns: int) -> bool:
+    shared = False
+    for column in range(columns):
+        shared |= job.request[column] > 0 and other.request[column] > 0
+    return shared
+
+
+@kernel
+def _survey(plan: Plan, outlook: Outlook) -> None:
+    for row in range(len(plan.nodes)):
+        node = plan.nodes[row]
+        for column in range(len(outlook.free)):
+            outlook.free[column, row] = max(0.0, plan.steps[node.first].free[column])
+            outlook.lasting[column, row] = max(0.0, node.lasting[column])
+        outlook.busy_s[row] = _busy_s(plan.steps, plan.pool[0], node)
+
+
+@kernel
+def _busy_s(steps: Records, pool: Record, node: Record) -> float:
+    step, from_s, busy_s = steps[node.first], pool.now_s, 0.0
+    while step.end_s < np.inf:
+        share = 0.0
+        for column in range(pool.columns):
+            if node.lasting[column] > 0:
+                share = max(share, 1 - step.free[column] / node.lasting[column])
+        busy_s += share * (step.end_s - from_s)
+        step, from_s = steps[step.next], step.end_s
+    return busy_s
+
+
+@vector_kernel
+def _count_slots(free: Floats, eligible: Bools, job: Record, slots: Floats) -> float:
+    for node in range(len(slots)):
+        slots[node] = 1e9 * eligible[node]
+    for column in range(len(free)):
+        if job.request[column] > 0:
+            room, per_unit = free[column], (1 + 1e-15) / job.request[column]
+            for node in range(len(slots)):
+                slots[node] = min(slots[node], np.floor(room[node] * per_unit))
+    total = 0.0
+    for node in range(len(slots)):
+        total += slots[node]
+    return total
+
+
+@vector_kernel
+def _enough_in_total(free: Floats, eligible: Bools, job: Record) -> bool:
+    for column in range(len(free)):
+        room, total = free[column], 0.0
+        for node in range(len(room)):
+            total += room[node] * eligible[node]
+        if total < job.pods * job.request[column]:
+            return False
+    return True
+
+
+@vector_kernel
+def _pour(slots: Floats, busy_s: Floats, pod_seconds: float) -> float:
+    """Spread a job's work over the less busy of its nodes, and return how long those were busy."""
+    level_s = bar_s = np.inf
+    for _ in range(2):
+        bar_s, total, work_s = level_s * (1 + 1e-9), 0.0, 0.0
+        for node in range(len(slots)):
+            share = slots[node] * (busy_s[node] <= bar_s)
+            total += share
+            work_s += share * busy_s[node]
+        level_s = work_s / total
+    for node in range(len(slots)):
+        busy_s[node] += pod_seconds / total * ((slots[node] > 0) & (busy_s[node] <= bar_s))
+    return level_s

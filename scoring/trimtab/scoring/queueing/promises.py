@@ -1,0 +1,74 @@
+"""Reservations that last from pass to pass, as conservative and selective backfilling make them."""
+
+from trimtab.scoring.jit import kernel
+from trimtab.scoring.queueing import bookings, capacity, orders
+from trimtab.scoring.queueing.model import RESERVED, WAITING, Queue
+
+
+@kernel
+def honour(queue: Queue) -> None:
+    """Admit the jobs whose time has come, after mending the plan if reserved room may have been taken."""
+    line = queue.line[0]
+    if line.disturbed:
+        count = 0
+        for place in range(line.waiting):
+            row = queue.waiting[place]
+            if queue.jobs[row].status == RESERVED:
+                bookings.cancel(queue, queue.jobs[row])
+                queue.candidates[count] = row
+                count += 1
+        reinstate(queue, count)
+    for place in range(line.waiting):
+        bookings.admit_if_due(queue, queue.waiting[place])
+    bookings.drop_admitted(queue)
+
+
+@kernel
+def reinstate(queue: Queue, count: int) -> None:
+    """Put the reservations of the first `count` candidates back, soonest first.
+
+    One that no longer fits takes the next start there is, so a delay runs down the line and nobody
+    loses their turn.
+    """
+    plan, rows = queue.plan, queue.candidates
+    for place in range(count):
+        orders.insert(queue.jobs, rows, place, rows[place], orders.BY_START)
+    for place in range(count):
+        job = queue.jobs[rows[place]]
+        start_s = max(job.start_s, plan.pool[0].now_s)
+        if capacity.fits_own_nodes(plan, job, start_s):
+            capacity.occupy(plan, job, start_s)
+            job.status = RESERVED
+            queue.line[0].reserved += 1
+        else:
+            bookings.book(queue, rows[place], capacity.earliest_s(plan, job))
+    queue.line[0].disturbed = False
+
+
+@kernel
+def compress(queue: Queue) -> None:
+    """Move each reservation up, with all the others in place, so that none can move later."""
+    plan = queue.plan
+    for place in range(queue.line[0].waiting):
+        job = queue.jobs[queue.waiting[place]]
+        if job.status == RESERVED:
+            capacity.release(plan, job)
+            start_s = capacity.earliest_s(plan, job)
+            if start_s < job.start_s:
+                job.status = WAITING
+                queue.line[0].reserved -= 1
+                bookings.book(queue, queue.waiting[place], start_s)
+            else:
+                capacity.occupy(plan, job, job.start_s)
+
+
+@kernel
+def displace_lower(queue: Queue, place: int) -> None:
+    """Take their reservations from the jobs of lower priority than the one at `place`."""
+    priority = queue.jobs[queue.waiting[place]].priority
+    for later in range(queue.line[0].waiting - 1, place, -1):
+        job = queue.jobs[queue.waiting[later]]
+        if job.priority == priority:
+            break
+        if job.status == RESERVED:
+            bookings.cancel(queue, job)

@@ -22,6 +22,16 @@ DEFAULT_SPACES = {
         "baseline.loadAwareWeight": "1..10",
     },
 }
+_ANY_QUEUE = {"queue.order": "arrival,shortest,expansion", "queue.estimates.source": "declared,learned"}
+QUEUE_SPACES = {
+    "fcfs": _ANY_QUEUE,
+    "easy": _ANY_QUEUE | {"queue.senioritySeconds": "43200,172800"},
+    "conservative": _ANY_QUEUE,
+    "selective": _ANY_QUEUE
+    | {"queue.selective.adaptive": "true,false", "queue.selective.threshold": "1..20"},
+    "lookahead": _ANY_QUEUE
+    | {"queue.lookahead.rule": "bypassed-first,selected-first,most-jobs,largest-slowdown"},
+}
 
 
 class _Axis(NamedTuple):

@@ -12,7 +12,7 @@ from trimtab.scoring.policy import Policy
 from trimtab.simcore.atomic import replacing
 from trimtab.simcore.engine.building import arrivals_of
 from trimtab.simcore.experiments.comparison import Comparison, compare, is_random
-from trimtab.simcore.experiments.search_space import Setting, applied, settings_to_try
+from trimtab.simcore.experiments.search_space import QUEUE_SPACES, Setting, applied, settings_to_try
 from trimtab.simcore.experiments.trials import Progress, Workers
 from trimtab.simcore.experiments.verdict import Verdict, judge, worse_sign
 from trimtab.simcore.policies import API_VERSION, KIND
@@ -60,6 +60,8 @@ def tune(
     objective = objective or _usual_objective(past)
     sign = worse_sign(objective)
 
+    if not space and past.pods.is_queued.all():
+        space = QUEUE_SPACES[policy.queue.discipline]
     settings: dict[str, Setting] = {_UNTUNED: {}}
     settings |= {str(setting): setting for setting in settings_to_try(policy, space, trials)}
     policies = {name: applied(policy, setting) for name, setting in settings.items()}

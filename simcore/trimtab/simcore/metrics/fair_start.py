@@ -7,10 +7,10 @@ Sabin and Sadayappan (2010). A job that no later one overtook is always fairly t
 
 import numpy as np
 
+from trimtab.scoring import heap
 from trimtab.scoring.jit import Records, kernel
 from trimtab.scoring.ledger import ROUNDING
 from trimtab.scoring.resources import Floats, Ints
-from trimtab.simcore.engine import heap
 from trimtab.simcore.metrics.jobs import Jobs
 from trimtab.simcore.run import Run
 

@@ -59,7 +59,7 @@ class Splitter:
         index, may_run_on = first, False
         while index < len(lines):
             line, end = lines[index], index + 1
-            if line.strip() and not self._is_header(line):
+            if line.replace(self._delimiter, "").strip() and not self._is_header(line):
                 record = self._read(line, index)
                 if record is None and (not may_run_on or self._starts_record(line)):
                     record, end = self._read_several(lines, index)

@@ -72,12 +72,14 @@ def populate(sandbox, node_count):
 
 
 def binding_times_s(api, since_version, count):
-    bound = {}
-    for event in api.watch(PODS, since_version, for_s=600):
-        if "nodeName" in event["object"].get("spec", {}):
-            bound.setdefault(event["object"]["metadata"]["name"], time.perf_counter())
-            if len(bound) == count:
-                return list(bound.values())
+    bound, deadline_s = {}, time.monotonic() + 600
+    while time.monotonic() < deadline_s:  # the server ends a watch that falls behind
+        for event in api.watch(PODS, since_version):
+            since_version = event["object"]["metadata"]["resourceVersion"]
+            if "nodeName" in event["object"].get("spec", {}):
+                bound.setdefault(event["object"]["metadata"]["name"], time.perf_counter())
+                if len(bound) == count:
+                    return list(bound.values())
     raise SystemExit(f"only {len(bound)} of {count} pods were bound")
 
 

@@ -18,9 +18,9 @@ TRACES = SHARED / "data/traces"
 WARMUP_S = 9 * 86400
 BASELINES = ("stock", "trimaran-tlp", "trimaran-lvrb", "koordinator")
 GRIDS = {
-    "trimaran-tlp": {"targetCpuPercent": (1, 10, 25, 60)},
-    "trimaran-lvrb": {"riskMargin": (0.5, 3), "riskSensitivity": (1, 2)},
-    "koordinator": {"cpuThresholdPercent": (65, 100), "loadAwareWeight": (3, 20)},
+    "trimaran-tlp": {"targetCpuPercent": (10, 25, 40, 60)},
+    "trimaran-lvrb": {"riskMargin": (1, 3), "riskSensitivity": (1, 2)},
+    "koordinator": {"cpuThresholdPercent": (50, 65), "loadAwareWeight": (1, 5)},
 }
 NO_CLASSIFIER = {"classifier": {"enabled": False}}
 
@@ -37,7 +37,7 @@ def tuned(scorer, folder, trace):
     settings = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     policies = [policy(placement={"scorer": scorer}, baseline=each) for each in settings]
     overloads = [
-        scored(folder, trace, each, (100, 101), WARMUP_S)["overloaded_node_time"].mean() for each in policies
+        scored(folder, trace, each, range(100, 104), WARMUP_S)["overloaded_node_time"].mean() for each in policies
     ]
     best = int(np.argmin(overloads))
     return f"{scorer}, tuned: {settings[best]}", policies[best]

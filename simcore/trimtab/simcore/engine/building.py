@@ -21,6 +21,7 @@ from trimtab.simcore.kube.topology import location_of
 from trimtab.simcore.traces.model import Trace
 
 MAX_SCRAPES = 20_000_000
+_GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread evenly over an interval
 
 
 class Arrivals(NamedTuple):
@@ -83,7 +84,8 @@ def build(
         raise InputError(f"{cause} passes the limit of {MAX_SCRAPES:,} readings; raise usage.intervalSeconds")
     clock = np.zeros(1, rows.CLOCK)
     # The cluster is watched before its first pod comes, so that pod meets a reading of idle nodes.
-    watched_s = (first_s - options.delay_s) // interval_s * interval_s
+    # Trimtab's ranks leave no ties to draw, so the seed also sets when in the interval readings are taken.
+    watched_s = ((first_s - options.delay_s) // interval_s - seed * _GOLDEN_RATIO % 1) * interval_s
     clock["now_s"], clock["busy_s"] = watched_s, first_s
     clock["next_scrape_s"] = watched_s if options.scrapes else np.inf
     clock["first_in_line"] = NOBODY

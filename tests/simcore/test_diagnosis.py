@@ -9,6 +9,8 @@ from tests.simcore.report.clusters import GIB, cluster, pod, run
 from trimtab.cli.main import app
 from trimtab.simcore import diagnosis
 from trimtab.simcore.diagnosis import diagnose
+from trimtab.simcore.traces.cutting import with_nodes
+from trimtab.simcore.traces.eligibility import Eligibility
 from trimtab.simcore.traces.folder.writing import write_folder
 from trimtab.simcore.traces.model import Coded, Usage
 
@@ -144,3 +146,12 @@ def test_every_pod_that_never_ran_is_accounted_for():
     ]
     causes = {finding.cause: finding.pods for finding in diagnose(run(cluster(pods)))}
     assert causes == {diagnosis.TOO_LARGE: 1, diagnosis.NO_LIFETIME: 1, diagnosis.FULL: 1}
+
+
+def test_a_pod_whose_nodes_were_cut_away_is_not_blamed_on_an_internal_label():
+    trace = cluster([pod("picky")], nodes=3)
+    eligibility = Eligibility(trace.nodes.labels)
+    selector = eligibility.selectors([eligibility.among([0], {"disk": "ssd"})])
+    nodes, pods = replace(trace.nodes, labels=eligibility.node_labels), replace(trace.pods, selector=selector)
+    [finding] = diagnose(run(with_nodes(replace(trace, nodes=nodes, pods=pods), 1)))
+    assert finding.cause == "no-node" and "trimtab.dev" not in finding.text

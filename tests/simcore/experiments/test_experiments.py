@@ -104,3 +104,13 @@ def test_the_example_in_the_manual_runs(request):
     exec(manual.split("```python")[1].split("```")[0], names)
     assert names["low"] <= names["mean"] <= names["high"]
     assert all(f"`{name}" in manual for name in api.__all__)
+
+
+def test_a_pass_that_is_owed_to_few_seeds_says_so():
+    samples = {
+        name: {"never_placed": [0, 0], "mean_wait_s": waits_s}
+        for name, waits_s in (("current", [100, 100]), ("candidate", [110, 900]))
+    }
+    verdict = judge(api.Comparison(dict.fromkeys(samples, api.Policy()), 2, 0, samples))
+    assert verdict.passed and verdict.unsure == ["mean_wait_s"]
+    assert "2 seeds are too few" in verdict.summary and "not shown to be safe" in verdict.summary

@@ -6,17 +6,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trimtab.scoring.errors import InputError
-from trimtab.scoring.resources import Bools, Floats
+from trimtab.scoring.resources import Bools
 from trimtab.simcore.traces.files import COMPRESSED_SUFFIXES, read_text_lines
 from trimtab.simcore.traces.logs.cleaning import trace_of
 from trimtab.simcore.traces.logs.options import LogOptions
 from trimtab.simcore.traces.model import NONE, Coded, JobLog, Trace
 from trimtab.simcore.traces.sniffing import Source
 from trimtab.simcore.wording import counted
+
+_Fields: TypeAlias = NDArray[Any]  # whole numbers, or floats
 
 FIELD_COUNT = 18
 _JOB, _SUBMIT, _WAIT, _RUN, _ALLOCATED, _REQUESTED, _ESTIMATE, _STATUS = 0, 1, 2, 3, 4, 7, 8, 10
@@ -49,7 +53,8 @@ def read_swf(path: Path, options: LogOptions) -> Trace:
         is_part &= np.isin(fields[_JOB], fields[_JOB][~is_part])
     _refuse_repeats(fields[_JOB], ~is_part, content, path)
     rows = np.flatnonzero(~is_part)
-    log = _log(fields[:, rows[np.lexsort((fields[_JOB, rows], fields[_SUBMIT, rows]))]])
+    rows = rows[np.lexsort((fields[_JOB, rows], fields[_SUBMIT, rows]))]
+    log = _log(fields if np.array_equal(rows, np.arange(len(is_part))) else fields.take(rows, axis=1))
     processors = options.processors or _header(content, "MaxProcs", path)
     if not processors:
         raise InputError(
@@ -61,7 +66,7 @@ def read_swf(path: Path, options: LogOptions) -> Trace:
     return replace(trace, epoch_s=_header(content, "UnixStartTime", path), notes=(*parts, *trace.notes))
 
 
-def _log(fields: Floats) -> JobLog:
+def _log(fields: _Fields) -> JobLog:
     submit_s, wait_s, run_s = (np.where(fields[i] >= 0, fields[i], np.nan) for i in (_SUBMIT, _WAIT, _RUN))
     # The wait of a job that was cancelled in the queue lasts until it was cancelled.
     never_ran = np.isnan(run_s) | ((run_s == 0) & (fields[_STATUS] == _CANCELLED))
@@ -82,7 +87,7 @@ def _log(fields: Floats) -> JobLog:
     )
 
 
-def _coded(numbers: Floats) -> Coded[str]:
+def _coded(numbers: _Fields) -> Coded[str]:
     known = numbers >= 0
     codes = np.full(len(numbers), NONE, np.int32)
     values, codes[known] = np.unique(numbers[known].astype(np.int64), return_inverse=True)
@@ -101,19 +106,23 @@ def _header(content: bytes, key: str, path: Path) -> int | None:
     return None
 
 
-def _numbers(content: bytes, path: Path) -> Floats:
+def _numbers(content: bytes, path: Path) -> _Fields:
     """[field, job]"""
     if next(_job_lines(content), None) is None:
         raise InputError(f"{path}: has no jobs")
-    try:
-        fields = np.loadtxt(io.BytesIO(content), comments=";", ndmin=2, encoding="utf-8").T
-    except ValueError:
-        raise _first_damage(content, path) from None
-    if len(fields) != FIELD_COUNT or not -_LARGEST < fields.min() <= fields.max() < _LARGEST:
-        raise _first_damage(content, path)
-    if any((fields[field] != np.rint(fields[field])).any() for field in _WHOLE_FIELDS):
-        raise _first_damage(content, path)
-    return fields
+    for kind in (np.int32, np.float64):  # most logs hold only small whole numbers, which parse far faster
+        try:
+            table = np.loadtxt(io.BytesIO(content), kind, comments=";", ndmin=2, encoding="utf-8")
+        except ValueError:
+            continue
+        if table.shape[1] == FIELD_COUNT and (kind is np.int32 or _is_sound(table)):
+            return np.asarray(table.T, order="C")
+    raise _first_damage(content, path)
+
+
+def _is_sound(table: _Fields) -> bool:
+    whole = table[:, _WHOLE_FIELDS]
+    return bool(-_LARGEST < table.min() <= table.max() < _LARGEST and (whole == np.rint(whole)).all())
 
 
 def _job_lines(content: bytes) -> Iterator[tuple[int, list[str]]]:
@@ -139,7 +148,7 @@ def _first_damage(content: bytes, path: Path) -> InputError:
     return InputError(f"{path}: is not lines of {FIELD_COUNT} numbers")
 
 
-def _refuse_repeats(jobs: Floats, counts: Bools, content: bytes, path: Path) -> None:
+def _refuse_repeats(jobs: _Fields, counts: Bools, content: bytes, path: Path) -> None:
     rows = np.flatnonzero(counts)
     rows = rows[np.argsort(jobs[rows], kind="stable")]
     if len(repeats := np.flatnonzero(np.diff(jobs[rows]) == 0)):

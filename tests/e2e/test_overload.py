@@ -12,7 +12,7 @@ MODEL = path_of("overloadmodels", "default")
 
 
 def test_an_overload_changes_the_next_placement_and_still_does_after_a_restart(cluster):
-    frail, sound = cluster.add_node("frail", cpu=0.05), cluster.add_node("sound", cpu=0.15)
+    frail, sound = cluster.add_node("frail", cpu=0.05), cluster.add_node("sound", cpu=0.3)
     job = {"requests": {"cpu": "2", "memory": "1Gi"}, "usage": "cpu=2,memory=1Gi", "workload": "similar"}
     cluster.await_leading()
     cluster.set_policy({"overload": {"sustainSeconds": 0}})

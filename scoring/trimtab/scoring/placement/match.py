@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, kernel, record, vector_kernel
+from trimtab.scoring.jit import Record, inlined_kernel, record, vector_kernel
 from trimtab.scoring.placement.overload import is_cooling_off, is_fresh, usable_capacity
 from trimtab.scoring.resources import AXIS_COUNT, MEMORY, WEEK_HOURS
 from trimtab.scoring.state import FEATURES, VECTOR
@@ -28,7 +28,8 @@ MATCH = record(
 )
 
 BASE_SPREAD = 0.1  # no forecast of a node's load is closer than this share of its capacity
-DOUBTFUL_SPREAD = 0.3  # for a node that is unmeasured, or was overloaded a moment ago
+UNMEASURED_SPREAD = 0.3
+COOLING_OFF_SHARE = 0.7  # what overloaded a node a moment ago may well come back
 # How much of today's surprise, the gap between a node's reading and its forecast, is left after each hour.
 _PERSISTENCE = (0.9 ** np.arange(WEEK_HOURS)).astype(np.float32)
 
@@ -50,18 +51,23 @@ def _crowding(demand: Record, node: Record) -> float:
     return max(0.0, added)
 
 
-@kernel
+@inlined_kernel
 def _offsets(
     node: Record, compound: Record, settings: Record, axis: int, now_s: float
 ) -> tuple[float, float, float]:
     """What to add to a node's compound vector: a lasting load, a fading one, and a spread."""
     expected = compound.mean[axis, 0]
     if is_fresh(node, settings, axis, now_s):
-        spread = DOUBTFUL_SPREAD if is_cooling_off(node, settings, axis, now_s) else BASE_SPREAD
-        surprise = node.present[axis] - node.background[axis] - expected
-        return node.background[axis], max(0.0, surprise) if node.saturated[axis] else surprise, spread
-    requested = node.requested[axis] if axis <= MEMORY else 0.0
-    return max(0.0, requested - expected), 0.0, DOUBTFUL_SPREAD
+        lasting, spread = node.background[axis], BASE_SPREAD
+        fading = node.present[axis] - lasting - expected
+        if node.saturated[axis]:
+            fading = max(0.0, fading)
+    else:
+        requested = node.requested[axis] if axis <= MEMORY else 0.0
+        lasting, fading, spread = max(0.0, requested - expected), 0.0, UNMEASURED_SPREAD
+    if is_cooling_off(node, settings, axis, now_s):
+        lasting = max(lasting, COOLING_OFF_SHARE * usable_capacity(node, settings, axis, now_s) - expected)
+    return lasting, fading, spread
 
 
 @vector_kernel

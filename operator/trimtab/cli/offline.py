@@ -1,5 +1,7 @@
 """What the simulator's commands share: their options, and all that they say on standard error."""
 
+import atexit
+import gc
 import os
 import sys
 import time
@@ -48,6 +50,12 @@ DefaultEstimate = Annotated[
 ExactEstimates = Annotated[
     bool, _log_option("--exact-estimates", help="Tell the policy every job's true run time.")
 ]
+
+
+def collect_garbage_rarely() -> None:
+    """Searching numba's objects for cycles, while importing and again at exit, is a fifth of a short run."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def pairs_of(option: str, texts: Sequence[str] | None) -> dict[str, str]:

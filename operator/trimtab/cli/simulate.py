@@ -28,6 +28,7 @@ def simulate(
     exact_estimates: offline.ExactEstimates = False,
 ) -> None:
     """Replay a trace under one policy, and measure overload and waits."""
+    offline.collect_garbage_rarely()
     from trimtab.cli import results
     from trimtab.simcore import api
     from trimtab.simcore.atomic import replacing

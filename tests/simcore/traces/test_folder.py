@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from trimtab.scoring.errors import InputError
 from trimtab.simcore.traces.files import read_bytes
 from trimtab.simcore.traces.folder import layout, read_folder, write_folder
-from trimtab.simcore.traces.model import NONE
+from trimtab.simcore.traces.model import MAX_NODES, MAX_PODS, NONE
 from trimtab.simcore.traces.synthetic import generate_services
 from trimtab.simcore.traces.tables.reading import read_table
 
@@ -215,7 +215,7 @@ def test_size_limits_hold_after_decompression(tmp_path):
     with pytest.raises(InputError, match="limit of 1 MiB"):
         read_bytes(path, 2**20)
     with pytest.raises(InputError, match="limit of 100,000 rows"):
-        read_table(path, layout.NODE_COLUMNS, max_rows=layout.MAX_NODES)
+        read_table(path, layout.NODE_COLUMNS, max_rows=MAX_NODES)
 
 
 def test_two_spellings_of_a_workload_are_one_workload(tmp_path):

@@ -9,8 +9,7 @@ from trimtab.scoring.errors import InputError
 from trimtab.scoring.policy import Capacity
 from trimtab.scoring.resources import Floats
 from trimtab.simcore.traces.eligibility import Eligibility
-from trimtab.simcore.traces.folder.layout import MAX_NODES, MAX_PODS
-from trimtab.simcore.traces.model import GPU, NONE, Coded, Nodes, Pods, Trace, Usage
+from trimtab.simcore.traces.model import GPU, MAX_NODES, MAX_PODS, NONE, Coded, Nodes, Pods, Trace, Usage
 from trimtab.simcore.traces.sniffing import Source
 from trimtab.simcore.traces.tables.cells import Unit
 from trimtab.simcore.traces.tables.reading import read_table

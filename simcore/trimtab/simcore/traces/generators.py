@@ -9,8 +9,7 @@ import numpy as np
 
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.resources import AXIS_COUNT, CPU, DAY_HOURS, DISK, HOUR_S, WEEK_HOURS, Floats
-from trimtab.simcore.traces.folder.layout import MAX_NODES, MAX_PODS
-from trimtab.simcore.traces.model import FAULT, NONE, Coded, Nodes, Pods, Trace, Usage
+from trimtab.simcore.traces.model import FAULT, MAX_NODES, MAX_PODS, NONE, Coded, Nodes, Pods, Trace, Usage
 from trimtab.simcore.traces.synthetic import generate_services
 
 PREFIX = "generated:"

@@ -20,6 +20,8 @@ Demands: TypeAlias = NDArray[np.float32]
 Labels: TypeAlias = Mapping[str, str]
 _Value = TypeVar("_Value")
 
+MAX_NODES = 100_000
+MAX_PODS = 10_000_000
 NONE = -1  # the code of an empty cell
 DEFAULT_MAX_PODS = 110  # the kubelet's
 GPU = "gpu"  # its name in `Trace.resources`

@@ -15,8 +15,6 @@ from trimtab.simcore.traces.tables.table import Column
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-MAX_NODES = 100_000
-MAX_PODS = 10_000_000
 
 _AXIS_UNITS = dict(zip(AXES, (Unit.CORES, Unit.BYTES, Unit.BYTES, Unit.BYTES), strict=True))
 _MEASURES = {axis: Column(unit, required=True) for axis, unit in _AXIS_UNITS.items()}

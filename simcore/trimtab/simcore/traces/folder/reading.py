@@ -11,7 +11,18 @@ from trimtab.scoring.resources import AXES, AXIS_COUNT, Floats
 from trimtab.simcore.traces.folder import layout
 from trimtab.simcore.traces.folder.faults import FAULT_COLUMNS, MAX_FAULTS, read_faults
 from trimtab.simcore.traces.folder.references import lookup, merge_spellings, read_jobs, read_labels
-from trimtab.simcore.traces.model import DEFAULT_MAX_PODS, NONE, Coded, Codes, Nodes, Pods, Trace, Usage
+from trimtab.simcore.traces.model import (
+    DEFAULT_MAX_PODS,
+    MAX_NODES,
+    MAX_PODS,
+    NONE,
+    Coded,
+    Codes,
+    Nodes,
+    Pods,
+    Trace,
+    Usage,
+)
 from trimtab.simcore.traces.tables.cells import read_date_s
 from trimtab.simcore.traces.tables.reading import read_table
 from trimtab.simcore.traces.tables.table import Table
@@ -21,8 +32,8 @@ def read_folder(folder: Path) -> Trace:
     """Raises `InputError` for anything that cannot be read in exactly one way."""
     node_path, pod_path, usage_path = (_find(folder, name) for name in ("nodes", "pods", "usage"))
     manifest = layout.read_manifest(folder)
-    node_table = read_table(node_path, layout.NODE_COLUMNS, layout.resource_column, layout.MAX_NODES)
-    pod_table = read_table(pod_path, layout.POD_COLUMNS, layout.resource_column, layout.MAX_PODS)
+    node_table = read_table(node_path, layout.NODE_COLUMNS, layout.resource_column, MAX_NODES)
+    pod_table = read_table(pod_path, layout.POD_COLUMNS, layout.resource_column, MAX_PODS)
     for table in (node_table, pod_table):
         if not table.row_count:
             raise InputError(f"{table.path}: has no rows")

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from trimtab.scoring.errors import InputError
 from trimtab.simcore.traces.files import read_bytes
 from trimtab.simcore.traces.folder import layout, read_folder, write_folder
-from trimtab.simcore.traces.model import MAX_NODES, MAX_PODS, NONE
+from trimtab.simcore.traces.model import MAX_NODES, NONE
 from trimtab.simcore.traces.synthetic import generate_services
 from trimtab.simcore.traces.tables.reading import read_table
 

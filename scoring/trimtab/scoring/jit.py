@@ -53,6 +53,16 @@ def threaded_kernel(function: _Function) -> _Function:
     return _compile(function, nogil=True)
 
 
+def inner_kernel(function: _Function) -> _Function:
+    """A kernel that only kernels call. With no entry from Python, it takes a fraction of the time to compile."""
+    return _compile_inner(function)
+
+
+def hot_kernel(function: _Function) -> _Function:
+    """An inner kernel that is inlined, where the call would cost more than the work."""
+    return _compile_inner(function, forceinline=True)
+
+
 def is_cached(function: Callable[..., Any]) -> bool:
     """Whether a kernel has been compiled before, from the sources as they stand."""
     folder = Path(cast(Any, function).stats.cache_path)
@@ -68,6 +78,26 @@ def _compile(function: _Function, **options: Any) -> _Function:
         return cast(_Function, njit(function))
     finally:
         numba.config.CACHE_DIR = users_folder
+
+
+def _compile_inner(function: _Function, **options: Any) -> _Function:
+    if numba.config.DISABLE_JIT:
+        return function
+    njit = numba.njit(
+        error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True, _nrt=False, **options
+    )
+    dispatcher = njit(function)
+    dispatcher.__class__ = _Inner
+    return cast(_Function, dispatcher)
+
+
+class _Inner(numba.core.registry.CPUDispatcher):  # type: ignore[misc]
+    def __call__(self, *_: Any) -> None:
+        raise TypeError(f"{self.__name__} can be called only from a kernel")
+
+    def get_call_template(self, args: Any, keywords: Any) -> Any:
+        # Otherwise each constant that is passed in gets a compilation of its own.
+        return super().get_call_template([numba.types.unliteral(kind) for kind in args], keywords)
 
 
 @cache

@@ -43,6 +43,8 @@ class Run:
     end_s: Floats
     node: Ints  # -1 if it never ran
     load: Load | None  # None if the trace records no usage
+    planned_start_s: Floats | None = None  # if asked for: as of submission; NaN outside the queue
+    never_fits: Bools | None = None  # queued pods too large for the empty nodes; None if nothing was queued
 
     @property
     def counted(self) -> Bools:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -10,9 +11,14 @@ import numpy as np
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.jit import is_cached
 from trimtab.scoring.policy import Policy
+from trimtab.scoring.queueing import bookings
+from trimtab.scoring.queueing.model import IMPOSSIBLE
+from trimtab.scoring.queueing.outlook import new_outlook
 from trimtab.scoring.settings import settings_of
 from trimtab.simcore.engine import loop
+from trimtab.simcore.engine.admission import Admission
 from trimtab.simcore.engine.building import Arrivals, arrivals_of, build, options_of
+from trimtab.simcore.engine.gangs import build_admission, queued_pods
 from trimtab.simcore.run import Load, Run
 from trimtab.simcore.traces.model import Trace
 
@@ -28,10 +34,12 @@ def simulate(
     seed: int = 0,
     warmup_s: float = 0.0,
     progress: Callable[[float], None] | None = None,
+    planned_starts: bool = False,
 ) -> Run:
     """The same arguments give the same run. `progress` is told the share that is done.
 
     The policy starts with no knowledge. The first `warmup_s` seconds are simulated but not measured.
+    With `planned_starts`, the run records the start that the plan gave each queued pod at its submission.
     """
     arrivals = arrivals_of(trace)
     if not len(arrivals.order) or not len(trace.nodes):
@@ -39,15 +47,27 @@ def simulate(
     if seed < 0 or not 0 <= warmup_s < math.inf:
         raise InputError("the seed and the warm-up must be zero or more")
     settings, options = settings_of(policy), options_of(trace, policy)
-    world = build(trace, arrivals, policy, options, seed, warmup_s)
-    clock = world.clock[0]
+    queued = queued_pods(trace, arrivals, policy)
+    world = admission = view = None
+    if len(trace.usage.time_s) or not queued[arrivals.order].all():
+        world = build(trace, arrivals, policy, options, seed, warmup_s)
+        world.truth.tasks["queued"] = queued[arrivals.order]
+    if queued[arrivals.order].any():
+        admission = build_admission(trace, arrivals, queued, policy.queue)
+        view = new_outlook(admission.queue) if planned_starts else None
+    if world and admission:
+        _adopt_in_flight(world, admission)
     learner = cache(_new_learner)
-    while (status := loop.advance(world, settings, options, _INSTANTS_PER_TURN)) != loop.FINISHED:
-        if status == loop.LABELS_DUE:
+    while (
+        status := loop.advance(world, admission, view, settings, options, _INSTANTS_PER_TURN)
+    ) != loop.FINISHED:
+        if world and status == loop.LABELS_DUE:
             learner().teach(world.state)
         if progress:
-            progress((clock.arrived + clock.finished) / (2 * len(arrivals.order)))
-    run = _outcome(trace, policy, seed, arrivals, world)
+            progress(_share_done(world, admission))
+    run = _outcome(trace, policy, seed, warmup_s, arrivals, world, admission)
+    if admission:
+        run = _with_plans(run, arrivals, admission, planned_starts)
     if warmup_s and run.measured_from_s >= run.last_s:
         lasts_s = run.last_s - run.first_s
         raise InputError(
@@ -67,20 +87,57 @@ def _new_learner() -> "Learner":
     return Learner()
 
 
-def _outcome(trace: Trace, policy: Policy, seed: int, arrivals: Arrivals, world: loop.World) -> Run:
-    tasks, tally, count = world.truth.tasks, world.truth.tally[0], len(trace.pods)
+def _adopt_in_flight(world: loop.World, admission: Admission) -> None:
+    """Pods that are already running hold their room before the queue's first pass."""
+    tasks, queue = world.truth.tasks, admission.queue
+    for task in np.flatnonzero(tasks["node"] >= 0):
+        bookings.adopt(
+            queue, queue.jobs[admission.task_jobs[task]], tasks["node"][task], tasks["submit_s"][task]
+        )
+
+
+def _share_done(world: loop.World | None, admission: Admission | None) -> float:
+    if world:
+        return float((world.clock[0].arrived + world.clock[0].finished) / (2 * len(world.truth.tasks)))
+    assert admission
+    return float((admission.desk[0].arrived + admission.desk[0].finished) / (2 * len(admission.entries)))
+
+
+def _with_plans(run: Run, arrivals: Arrivals, admission: Admission, planned_starts: bool) -> Run:
+    never_fits, planned_s = np.zeros(len(run.node), np.bool_), np.full(len(run.node), np.nan)
+    never_fits[arrivals.order] = admission.queue.jobs["status"][admission.task_jobs] == IMPOSSIBLE
+    planned_s[arrivals.order] = admission.entries["planned_s"][admission.task_jobs]
+    return replace(run, never_fits=never_fits, planned_start_s=planned_s if planned_starts else None)
+
+
+def _outcome(
+    trace: Trace,
+    policy: Policy,
+    seed: int,
+    warmup_s: float,
+    arrivals: Arrivals,
+    world: loop.World | None,
+    admission: Admission | None,
+) -> Run:
+    count, order = len(trace.pods), arrivals.order
     simulated, node = np.zeros(count, np.bool_), np.full(count, -1)
     start_s, end_s = np.full(count, np.nan), np.full(count, np.nan)
-    simulated[arrivals.order], node[arrivals.order] = True, tasks["node"]
-    start_s[arrivals.order], end_s[arrivals.order] = tasks["start_s"], tasks["end_s"]
-    lapsed_s = tasks["submit_s"] + np.where(tasks["batch"], 0, tasks["duration_s"])
-    last_s = float(np.fmax(tasks["end_s"], lapsed_s).max())
+    simulated[order] = True
+    if world:
+        tasks = world.truth.tasks
+        node[order], start_s[order], end_s[order] = tasks["node"], tasks["start_s"], tasks["end_s"]
+    elif admission:
+        start_s[order] = admission.entries["start_s"][admission.task_jobs]
+        node[order[admission.pod_tasks]] = admission.queue.plan.pod_nodes
+        node[np.isnan(start_s)], end_s = -1, start_s + arrivals.duration_s
+    lapsed_s = arrivals.submit_s + np.where(trace.pods.is_batch, 0, arrivals.duration_s)
+    first_s, last_s = float(arrivals.submit_s[order[0]]), float(np.fmax(end_s, lapsed_s)[order].max())
     return Run(
         trace=trace,
         policy=policy,
         seed=seed,
-        first_s=float(tally.first_s),
-        measured_from_s=float(tally.measured_from_s),
+        first_s=first_s,
+        measured_from_s=first_s + warmup_s,
         last_s=last_s,
         simulated=simulated,
         in_flight=arrivals.in_flight & simulated,
@@ -88,7 +145,7 @@ def _outcome(trace: Trace, policy: Policy, seed: int, arrivals: Arrivals, world:
         start_s=start_s,
         end_s=end_s,
         node=node,
-        load=_load(world, last_s) if len(trace.usage.time_s) else None,
+        load=_load(world, last_s) if world and len(trace.usage.time_s) else None,
     )
 
 

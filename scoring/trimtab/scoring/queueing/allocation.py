@@ -3,12 +3,12 @@
 import numpy as np
 
 from trimtab.scoring import heap
-from trimtab.scoring.jit import Record, kernel
+from trimtab.scoring.jit import Record, inner_kernel
 from trimtab.scoring.queueing import timeline
 from trimtab.scoring.queueing.model import Plan
 
 
-@kernel
+@inner_kernel
 def choose_nodes(plan: Plan, job: Record, start_s: float) -> None:
     """Fill the nodes that are fullest now.
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, inlined_kernel, kernel
+from trimtab.scoring.jit import Record, hot_kernel, inner_kernel, kernel
 from trimtab.scoring.queueing import capacity, orders
 from trimtab.scoring.queueing.model import FINISHED, IMPOSSIBLE, RESERVED, RUNNING, WAITING, Queue
 
 
-@inlined_kernel
+@hot_kernel
 def submit(queue: Queue, rules: Record, row: int) -> None:
     job, line = queue.jobs[row], queue.line[0]
     if not capacity.fits_some_day(queue.plan, job, True):
@@ -18,7 +18,7 @@ def submit(queue: Queue, rules: Record, row: int) -> None:
     line.waiting += 1
 
 
-@kernel
+@inner_kernel
 def book(queue: Queue, row: int, start_s: float) -> None:
     """Reserve a start at which the job fits. A start now admits it, and an infinite one leaves it waiting."""
     if start_s < np.inf:
@@ -30,7 +30,7 @@ def book(queue: Queue, row: int, start_s: float) -> None:
         admit_if_due(queue, row)
 
 
-@inlined_kernel
+@hot_kernel
 def admit_if_due(queue: Queue, row: int) -> None:
     job, line = queue.jobs[row], queue.line[0]
     if job.status == RESERVED and job.start_s <= queue.plan.pool[0].now_s:
@@ -40,14 +40,14 @@ def admit_if_due(queue: Queue, row: int) -> None:
         line.reserved -= 1
 
 
-@inlined_kernel
+@hot_kernel
 def cancel(queue: Queue, job: Record) -> None:
     capacity.release(queue.plan, job)
     job.status = WAITING
     queue.line[0].reserved -= 1
 
 
-@inlined_kernel
+@hot_kernel
 def drop_admitted(queue: Queue) -> None:
     line, kept = queue.line[0], 0
     for place in range(line.waiting):
@@ -64,7 +64,7 @@ def adopt(queue: Queue, job: Record, node: int, now_s: float) -> None:
     queue.line[0].disturbed = True
 
 
-@kernel
+@inner_kernel
 def prolong(queue: Queue, job: Record, end_s: float) -> None:
     """A job that outlives its estimate keeps its room."""
     capacity.hold(queue.plan, job, job.end_s, end_s, 1)
@@ -72,7 +72,7 @@ def prolong(queue: Queue, job: Record, end_s: float) -> None:
     queue.line[0].disturbed = True
 
 
-@inlined_kernel
+@hot_kernel
 def finish(queue: Queue, job: Record) -> None:
     capacity.release(queue.plan, job)
     job.status = FINISHED

@@ -3,12 +3,12 @@
 import numpy as np
 
 from trimtab.scoring import heap
-from trimtab.scoring.jit import Record, inlined_kernel, kernel
+from trimtab.scoring.jit import Record, hot_kernel, inner_kernel
 from trimtab.scoring.queueing import allocation, timeline
 from trimtab.scoring.queueing.model import Plan
 
 
-@inlined_kernel
+@hot_kernel
 def advance(plan: Plan, now_s: float) -> None:
     plan.pool[0].now_s = now_s
     for row in range(len(plan.nodes)):
@@ -16,13 +16,13 @@ def advance(plan: Plan, now_s: float) -> None:
             timeline.drop_past(plan.steps, plan.pool[0], plan.nodes[row])
 
 
-@inlined_kernel
+@hot_kernel
 def might_fit(pool: Record, job: Record) -> bool:
     """A quick test that turns most jobs away: whether all nodes together have its room now."""
     return timeline.covers(pool.room, job, job.pods, pool.columns)
 
 
-@inlined_kernel
+@hot_kernel
 def fits(plan: Plan, job: Record) -> bool:
     """Whether all its pods can start now, and keep their room for as long as it is expected to run."""
     pool, count = plan.pool[0], 0
@@ -36,7 +36,7 @@ def fits(plan: Plan, job: Record) -> bool:
     return False
 
 
-@inlined_kernel
+@hot_kernel
 def fits_some_day(plan: Plan, job: Record, if_empty: bool) -> bool:
     """Whether it fits once all that has an end has ended or, with `if_empty`, on empty nodes."""
     count = 0
@@ -50,7 +50,7 @@ def fits_some_day(plan: Plan, job: Record, if_empty: bool) -> bool:
     return False
 
 
-@kernel
+@inner_kernel
 def earliest_s(plan: Plan, job: Record) -> float:
     """The first time at which it fits. Infinite if pods with no end are in the way."""
     if job.pods > 1:
@@ -64,7 +64,7 @@ def earliest_s(plan: Plan, job: Record) -> float:
     return best_s
 
 
-@inlined_kernel
+@hot_kernel
 def reserve(plan: Plan, job: Record, start_s: float) -> None:
     """Give a job nodes from a time at which it fits."""
     if len(plan.nodes) > 1:
@@ -72,19 +72,19 @@ def reserve(plan: Plan, job: Record, start_s: float) -> None:
     occupy(plan, job, start_s)
 
 
-@inlined_kernel
+@hot_kernel
 def occupy(plan: Plan, job: Record, start_s: float) -> None:
     """Put a job on the nodes that it already has, whether or not there is room."""
     job.start_s, job.end_s = start_s, start_s + job.estimate_s
     hold(plan, job, job.start_s, job.end_s, 1)
 
 
-@inlined_kernel
+@hot_kernel
 def release(plan: Plan, job: Record) -> None:
     hold(plan, job, job.start_s, job.end_s, -1)
 
 
-@inlined_kernel
+@hot_kernel
 def hold(plan: Plan, job: Record, from_s: float, until_s: float, sign: int) -> None:
     pod = job.first_pod
     while pod < job.first_pod + job.pods and until_s > plan.pool[0].now_s:
@@ -94,7 +94,7 @@ def hold(plan: Plan, job: Record, from_s: float, until_s: float, sign: int) -> N
         pod += pods
 
 
-@kernel
+@inner_kernel
 def fits_own_nodes(plan: Plan, job: Record, start_s: float) -> bool:
     pod = job.first_pod
     while pod < job.first_pod + job.pods:
@@ -106,7 +106,7 @@ def fits_own_nodes(plan: Plan, job: Record, start_s: float) -> bool:
     return True
 
 
-@kernel
+@inner_kernel
 def room_at(plan: Plan, column: int, time_s: float) -> float:
     """On all nodes together."""
     room = 0.0
@@ -118,7 +118,7 @@ def room_at(plan: Plan, column: int, time_s: float) -> float:
     return room
 
 
-@inlined_kernel
+@hot_kernel
 def _pods_alongside(plan: Plan, job: Record, pod: int) -> int:
     """A job's pods on one node are listed together."""
     end = pod + 1
@@ -127,7 +127,7 @@ def _pods_alongside(plan: Plan, job: Record, pod: int) -> int:
     return end - pod
 
 
-@kernel
+@inner_kernel
 def _earliest_for_gang_s(plan: Plan, job: Record) -> float:
     """Step from one time at which some node can take another pod to the next.
 
@@ -149,7 +149,7 @@ def _earliest_for_gang_s(plan: Plan, job: Record) -> float:
     return start_s
 
 
-@inlined_kernel
+@hot_kernel
 def _recount(plan: Plan, job: Record, row: int, start_s: float) -> int:
     """Count the node's pods from `start_s`, note when it can take one more, and return the change."""
     node, columns = plan.nodes[row], plan.pool[0].columns

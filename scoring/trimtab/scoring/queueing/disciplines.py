@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, inlined_kernel, kernel
+from trimtab.scoring.jit import Record, hot_kernel, inner_kernel
 from trimtab.scoring.queueing import bookings, capacity, lookahead, orders, promises, thresholds
 from trimtab.scoring.queueing.model import (
     CONSERVATIVE,
@@ -16,7 +16,7 @@ from trimtab.scoring.queueing.model import (
 )
 
 
-@kernel
+@inner_kernel
 def schedule(queue: Queue, rules: Record, room_freed: bool) -> None:
     """Add the jobs that start now to `queue.admitted`."""
     line = queue.line[0]
@@ -35,7 +35,7 @@ def schedule(queue: Queue, rules: Record, room_freed: bool) -> None:
         bookings.drop_admitted(queue)
 
 
-@inlined_kernel
+@hot_kernel
 def _start_in_order(queue: Queue) -> int:
     """Return the place of the first job that has to wait. One that waiting cannot help holds nobody up."""
     for place in range(queue.line[0].waiting):
@@ -47,7 +47,7 @@ def _start_in_order(queue: Queue) -> int:
     return int(queue.line[0].waiting)
 
 
-@inlined_kernel
+@hot_kernel
 def _backfill(queue: Queue, rules: Record, head: int) -> None:
     """Start what fits around a reservation for the first job. It is made anew in each pass."""
     plan, count = queue.plan, 0
@@ -70,7 +70,7 @@ def _backfill(queue: Queue, rules: Record, head: int) -> None:
     capacity.release(plan, first)
 
 
-@kernel
+@inner_kernel
 def _promise_or_backfill(queue: Queue, rules: Record) -> None:
     """Conservative backfilling is selective reservation in which every job has waited long enough."""
     plan, line, now_s = queue.plan, queue.line[0], queue.plan.pool[0].now_s

@@ -7,7 +7,7 @@ a table of one dimension fewer.
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, kernel
+from trimtab.scoring.jit import Record, inner_kernel
 from trimtab.scoring.queueing import capacity, orders
 from trimtab.scoring.queueing.model import (
     BYPASSED_FIRST,
@@ -19,7 +19,7 @@ from trimtab.scoring.queueing.model import (
 )
 
 
-@kernel
+@inner_kernel
 def put_best_first(queue: Queue, rules: Record, candidates: int, reserved_s: float) -> None:
     """Move the best set to the front of `queue.candidates`. Each must still be checked against the nodes."""
     count, pool = _gather(queue, rules, candidates), queue.plan.pool[0]
@@ -57,7 +57,7 @@ def put_best_first(queue: Queue, rules: Record, candidates: int, reserved_s: flo
             front += 1
 
 
-@kernel
+@inner_kernel
 def _gather(queue: Queue, rules: Record, candidates: int) -> int:
     """Bring forward the first jobs that could each start alone, as long as they share a priority."""
     count, rows = 0, queue.candidates
@@ -71,7 +71,7 @@ def _gather(queue: Queue, rules: Record, candidates: int) -> int:
     return count
 
 
-@kernel
+@inner_kernel
 def _scarcest(queue: Queue, count: int) -> tuple[int, float]:
     pool, scarcest, its_demand, pressure = queue.plan.pool[0], 0, 0.0, 0.0
     for column in range(pool.columns):
@@ -84,7 +84,7 @@ def _scarcest(queue: Queue, count: int) -> tuple[int, float]:
     return scarcest, its_demand
 
 
-@kernel
+@inner_kernel
 def _common_unit(queue: Queue, count: int, column: int) -> float:
     unit = 0
     for place in range(count):
@@ -95,12 +95,12 @@ def _common_unit(queue: Queue, count: int, column: int) -> float:
     return float(unit)
 
 
-@kernel
+@inner_kernel
 def _weight(job: Record, column: int, unit: float) -> int:
     return int(np.ceil(job.pods * job.request[column] / unit))
 
 
-@kernel
+@inner_kernel
 def _merit(job: Record, place: int, rule: int, now_s: float) -> float:
     """A power of two outweighs all those before it, so that the job furthest back decides."""
     if rule in (BYPASSED_FIRST, SELECTED_FIRST):
@@ -108,7 +108,7 @@ def _merit(job: Record, place: int, rule: int, now_s: float) -> float:
     return 1.0 if rule == MOST_JOBS else orders.expansion_factor(job, now_s)
 
 
-@kernel
+@inner_kernel
 def _best_pair(knapsack: Knapsack, free: int, extra: int) -> tuple[int, int]:
     cells, early = knapsack.cells, free
     best, best_merit = (0, 0), -np.inf

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, Records, inlined_kernel, kernel
+from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel
 from trimtab.scoring.queueing.model import EXPANSION, SHORTEST
 from trimtab.scoring.resources import Ints
 
 BY_RANK, BY_ESTIMATE, BY_START, BY_TICKET = range(4)
 
 
-@inlined_kernel
+@hot_kernel
 def expansion_factor(job: Record, now_s: float) -> float:
     return float((now_s - job.submit_s + job.estimate_s) / job.estimate_s)
 
 
-@inlined_kernel
+@hot_kernel
 def rank(job: Record, rules: Record, now_s: float) -> float:
     if now_s - job.submit_s >= rules.seniority_s:
         return -np.inf
@@ -23,7 +23,7 @@ def rank(job: Record, rules: Record, now_s: float) -> float:
     return float(job.estimate_s) if rules.order == SHORTEST else 0.0
 
 
-@kernel
+@inner_kernel
 def refresh(jobs: Records, waiting: Ints, count: int, rules: Record, now_s: float) -> None:
     """Sort again by ranks that change with time. Few jobs change places between two passes."""
     for place in range(count):
@@ -31,7 +31,7 @@ def refresh(jobs: Records, waiting: Ints, count: int, rules: Record, now_s: floa
         insert(jobs, waiting, place, waiting[place], BY_RANK)
 
 
-@inlined_kernel
+@hot_kernel
 def insert(jobs: Records, rows: Ints, count: int, row: int, key: int) -> None:
     """Add a job to the first `count` of `rows`, which are sorted by `key`. It goes behind its equals."""
     rows[count] = row
@@ -39,7 +39,7 @@ def insert(jobs: Records, rows: Ints, count: int, row: int, key: int) -> None:
         _move_up(jobs, rows, count, key)
 
 
-@kernel
+@inner_kernel
 def _move_up(jobs: Records, rows: Ints, last: int, key: int) -> None:
     row, low, high = rows[last], 0, last - 1
     while low < high:
@@ -49,7 +49,7 @@ def _move_up(jobs: Records, rows: Ints, last: int, key: int) -> None:
         rows[place], row = row, rows[place]
 
 
-@inlined_kernel
+@hot_kernel
 def _precedes(job: Record, other: Record, key: int) -> bool:
     if key == BY_TICKET:
         return bool(job.ticket < other.ticket)

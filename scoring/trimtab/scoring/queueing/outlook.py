@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, Records, kernel, vector_kernel
+from trimtab.scoring.jit import Record, Records, inner_kernel, vector_kernel
 from trimtab.scoring.queueing import capacity, timeline
 from trimtab.scoring.queueing.model import LIVE_DEPTH, NOBODY, RESERVED, Plan, Queue
 from trimtab.scoring.resources import Bools, Floats, Ints
@@ -35,7 +35,7 @@ def new_outlook(queue: Queue) -> Outlook:
     return Outlook(np.full(len(queue.jobs), np.inf), *np.zeros((2, columns, nodes)), *np.zeros((2, nodes)))
 
 
-@kernel
+@inner_kernel
 def project(queue: Queue, outlook: Outlook) -> None:
     """Pencil the first jobs into the plan as if each were reserved, and pour the rest in as a fluid."""
     plan, line, pencilled = queue.plan, queue.line[0], 0
@@ -62,7 +62,7 @@ def project(queue: Queue, outlook: Outlook) -> None:
         capacity.release(plan, queue.jobs[queue.candidates[place]])
 
 
-@kernel
+@inner_kernel
 def explain(queue: Queue, outlook: Outlook, causes: Ints, blockers: Ints) -> None:
     """Give each waiting job a cause, and name the job whose reservation is in its way."""
     plan, reserved = queue.plan, 0
@@ -86,7 +86,7 @@ def explain(queue: Queue, outlook: Outlook, causes: Ints, blockers: Ints) -> Non
             causes[row] = Cause.NO_END_IN_SIGHT.value
 
 
-@kernel
+@inner_kernel
 def _blocker(queue: Queue, job: Record, reserved: int, slots: Floats) -> int:
     """The soonest reservation, during the job's run, on a node where it has room now but cannot stay."""
     plan, pool = queue.plan, queue.plan.pool[0]
@@ -104,7 +104,7 @@ def _blocker(queue: Queue, job: Record, reserved: int, slots: Floats) -> int:
     return blocker
 
 
-@kernel
+@inner_kernel
 def _compete(job: Record, other: Record, columns: int) -> bool:
     shared = False
     for column in range(columns):
@@ -112,7 +112,7 @@ def _compete(job: Record, other: Record, columns: int) -> bool:
     return shared
 
 
-@kernel
+@inner_kernel
 def _survey(plan: Plan, outlook: Outlook) -> None:
     for row in range(len(plan.nodes)):
         node = plan.nodes[row]
@@ -122,7 +122,7 @@ def _survey(plan: Plan, outlook: Outlook) -> None:
         outlook.busy_s[row] = _busy_s(plan.steps, plan.pool[0], node)
 
 
-@kernel
+@inner_kernel
 def _busy_s(steps: Records, pool: Record, node: Record) -> float:
     step, from_s, busy_s = steps[node.first], pool.now_s, 0.0
     while step.end_s < np.inf:

@@ -1,11 +1,11 @@
 """Reservations that last from pass to pass, as conservative and selective backfilling make them."""
 
-from trimtab.scoring.jit import kernel
+from trimtab.scoring.jit import inner_kernel
 from trimtab.scoring.queueing import bookings, capacity, orders
 from trimtab.scoring.queueing.model import RESERVED, WAITING, Queue
 
 
-@kernel
+@inner_kernel
 def honour(queue: Queue) -> None:
     """Admit the jobs whose time has come, after mending the plan if reserved room may have been taken."""
     line = queue.line[0]
@@ -23,7 +23,7 @@ def honour(queue: Queue) -> None:
     bookings.drop_admitted(queue)
 
 
-@kernel
+@inner_kernel
 def reinstate(queue: Queue, count: int) -> None:
     """Put the reservations of the first `count` candidates back, soonest first.
 
@@ -45,7 +45,7 @@ def reinstate(queue: Queue, count: int) -> None:
     queue.line[0].disturbed = False
 
 
-@kernel
+@inner_kernel
 def compress(queue: Queue) -> None:
     """Move each reservation up, with all the others in place, so that none can move later."""
     plan = queue.plan
@@ -62,7 +62,7 @@ def compress(queue: Queue) -> None:
                 capacity.occupy(plan, job, job.start_s)
 
 
-@kernel
+@inner_kernel
 def displace_lower(queue: Queue, place: int) -> None:
     """Take their reservations from the jobs of lower priority than the one at `place`."""
     priority = queue.jobs[queue.waiting[place]].priority

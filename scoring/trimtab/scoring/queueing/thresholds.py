@@ -1,6 +1,6 @@
 """The expansion factor at which selective reservation gives a job its place."""
 
-from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.jit import Record, Records, inner_kernel, kernel
 from trimtab.scoring.resources import HOUR_S
 
 NARROW_CORES = 8
@@ -15,7 +15,7 @@ def learn(slowdowns: Records, width: float, estimate_s: float, wait_s: float, ru
         row.count += 1
 
 
-@kernel
+@inner_kernel
 def threshold(slowdowns: Records, rules: Record, job: Record) -> float:
     category = _category(job.width, job.estimate_s)
     total = count = 0.0
@@ -28,6 +28,6 @@ def threshold(slowdowns: Records, rules: Record, job: Record) -> float:
     return float(fixed[category] if rules.per_category else rules.threshold)
 
 
-@kernel
+@inner_kernel
 def _category(width: float, estimate_s: float) -> int:
     return 2 * (estimate_s > HOUR_S) + (width > NARROW_CORES)

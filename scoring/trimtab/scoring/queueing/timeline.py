@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, Records, inlined_kernel, kernel
+from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel
 from trimtab.scoring.queueing.model import NOBODY
 from trimtab.scoring.resources import Floats
 
 
-@inlined_kernel
+@hot_kernel
 def covers(free: Floats, job: Record, pods: int, columns: int) -> bool:
     for column in range(columns):
         if pods * job.request[column] > free[column] and job.request[column] > 0:
@@ -15,7 +15,7 @@ def covers(free: Floats, job: Record, pods: int, columns: int) -> bool:
     return True
 
 
-@inlined_kernel
+@hot_kernel
 def pods_in(free: Floats, job: Record, wanted: int, columns: int) -> int:
     """How many of the job's pods fit in `free`, up to `wanted`."""
     for column in range(columns):
@@ -27,7 +27,7 @@ def pods_in(free: Floats, job: Record, wanted: int, columns: int) -> int:
     return wanted
 
 
-@inlined_kernel
+@hot_kernel
 def pods_fitting(steps: Records, node: Record, job: Record, start_s: float, columns: int) -> int:
     """How many of the job's pods have room from `start_s` for as long as it is expected to run."""
     step, count, end_s = steps[node.first], job.pods, start_s + job.estimate_s
@@ -39,7 +39,7 @@ def pods_fitting(steps: Records, node: Record, job: Record, start_s: float, colu
         step = steps[step.next]
 
 
-@inlined_kernel
+@hot_kernel
 def first_fit_s(
     steps: Records, node: Record, job: Record, pods: int, from_s: float, before_s: float, columns: int
 ) -> float:
@@ -56,7 +56,7 @@ def first_fit_s(
         step = steps[step.next]
 
 
-@kernel
+@inner_kernel
 def take(
     steps: Records, pool: Record, node: Record, job: Record, pods: int, from_s: float, until_s: float
 ) -> None:
@@ -85,7 +85,7 @@ def take(
         _merge(steps, pool, before)
 
 
-@kernel
+@inner_kernel
 def drop_past(steps: Records, pool: Record, node: Record) -> None:
     _count_room(pool, node, steps[node.first], -1.0)
     while steps[node.first].end_s <= pool.now_s:
@@ -96,15 +96,15 @@ def drop_past(steps: Records, pool: Record, node: Record) -> None:
     _count_room(pool, node, steps[node.first], 1.0)
 
 
-@inlined_kernel
+@hot_kernel
 def _subtract(free: Floats, job: Record, pods: int, columns: int) -> None:
     for column in range(columns):
         free[column] -= pods * job.request[column]
-        if column + 1 == columns:
-            break  # a second exit stops the compiler from vectorising a loop too short to gain by it
+        if job.request[column] < 0:
+            break  # never so, but a second exit stops this short loop from being vectorised at a loss
 
 
-@inlined_kernel
+@hot_kernel
 def _count_room(pool: Record, node: Record, step: Record, sign: float) -> None:
     node.spare = 0.0
     for column in range(pool.columns):
@@ -113,7 +113,7 @@ def _count_room(pool: Record, node: Record, step: Record, sign: float) -> None:
             node.spare += step.free[column] / node.allocatable[column]
 
 
-@inlined_kernel
+@hot_kernel
 def _split(steps: Records, pool: Record, step: Record, at_s: float) -> None:
     if step.end_s == at_s:
         return
@@ -127,7 +127,7 @@ def _split(steps: Records, pool: Record, step: Record, at_s: float) -> None:
     step.end_s, step.next = at_s, row
 
 
-@inlined_kernel
+@hot_kernel
 def _merge(steps: Records, pool: Record, step: Record) -> None:
     """Join a step with the next if they no longer differ."""
     row = step.next

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.heap import new_heap
@@ -134,15 +135,16 @@ def _truth(trace: Trace, tasks: Records, warmup_s: float) -> Truth:
     # numba would compile everything again for a read-only array.
     offsets, times_s, demands = (np.require(column, requirements=["C", "W"]) for column in usage)
     runners = np.zeros(len(tasks) + 1, rows.RUNNER)
+    moved = np.zeros(len(tasks), np.int64)
     heaps = new_heap(len(runners)), new_heap(len(hosts))
-    return Truth(tasks, runners, hosts, tally, *heaps, trace.faults, offsets, times_s, demands)
+    return Truth(tasks, runners, hosts, tally, *heaps, moved, trace.faults, offsets, times_s, demands)
 
 
 def _scheduler(trace: Trace, arrivals: Arrivals, tasks: Records, by_workload: bool) -> Scheduler:
     pods, nodes, order = trace.pods, trace.nodes, arrivals.order
     traits: list[Any] = [*pods.requests.T, *np.nan_to_num(pods.limits).T, pods.priority, pods.selector.codes]
     traits += [pods.is_batch, arrivals.in_flight, *([pods.workload.codes] if by_workload else [])]
-    tasks["shape"], examples = _group([trait[order] for trait in traits])
+    tasks["shape"], examples = group([trait[order] for trait in traits])
     examples = order[examples]
 
     shapes = np.zeros(len(examples), rows.SHAPE)
@@ -166,7 +168,7 @@ def _scheduler(trace: Trace, arrivals: Arrivals, tasks: Records, by_workload: bo
     )
 
 
-def _group(columns: list[Floats]) -> tuple[Ints, Ints]:
+def group(columns: list[NDArray[Any]]) -> tuple[Ints, Ints]:
     """A group number for each row, and one row of each group."""
     varied = [column for column in columns if (column != column[0]).any()] or columns[:1]
     order = np.lexsort(varied)

@@ -9,10 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.scoring import heap, ledger
-from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.jit import Record, Records, hot_kernel, kernel
 from trimtab.scoring.placement import deferral
+from trimtab.scoring.queueing import bookings
+from trimtab.scoring.queueing.model import UNSEEN
+from trimtab.scoring.queueing.outlook import Outlook
 from trimtab.scoring.state import ClusterState
 from trimtab.simcore.engine import baselines, contention, kube_scheduler, monitoring, pending
+from trimtab.simcore.engine.admission import Admission, decide, end_pod, next_instant_s, start
 from trimtab.simcore.engine.baselines import TRIMARAN_LVRB, TRIMARAN_TLP
 from trimtab.simcore.engine.world import NOBODY, Monitoring, Scheduler, Truth
 
@@ -28,33 +32,93 @@ class World(NamedTuple):
 
 
 @kernel
-def advance(world: World, settings: Record, options: Record, instants: int) -> int:
-    """Simulate at most so many instants, or until the classifier has something to learn."""
-    clock = world.clock[0]
+def advance(
+    world: World | None,
+    admission: Admission | None,
+    view: Outlook | None,
+    settings: Record,
+    options: Record,
+    instants: int,
+) -> int:
+    """Simulate at most so many instants, or until the classifier has something to learn.
+
+    A part that the run does not need is None, and is left out of the compiled code: `world` if every pod
+    is queued and none has usage, `admission` if none is queued, `view` unless planned starts are recorded.
+    """
     for _ in range(instants):
-        if world.state.model[0].due:
-            return LABELS_DUE
-        now_s = _next_instant_s(world, settings, options)
+        now_s = np.inf
+        if admission is not None:
+            now_s = next_instant_s(admission)
+        if world is not None:
+            if world.state.model[0].due:
+                return LABELS_DUE
+            now_s = _next_instant_s(world, settings, options, now_s)
         if now_s == np.inf:
             return FINISHED
-        clock.now_s = now_s
-        _complete(world, options)
-        _arrive(world)
-        read = _deliver(world, settings, options)
-        pending.wake(world.scheduler, world.state, options, clock, read and options.filters_by_usage)
-        _place(world, settings, options)
-        while heap.first_key(world.truth.changes) <= now_s:
-            contention.settle(world.truth, world.state, heap.pop(world.truth.changes), now_s)
-        if clock.next_scrape_s <= now_s:
-            monitoring.scrape(world.monitoring, world.truth, world.state, clock)
-            clock.next_scrape_s += settings.interval_s
+        if world is not None:
+            world.clock[0].now_s = now_s
+            _complete(world, options)
+            _arrive(world)
+            read = _deliver(world, settings, options) and options.filters_by_usage
+            pending.wake(world.scheduler, world.state, options, world.clock[0], read)
+        if admission is not None:
+            _admit(world, admission, view, settings, now_s)
+        if world is not None:
+            _place(world, settings, options)
+            if admission is not None:
+                _adopt(world, admission, now_s)
+            _measure(world, settings)
     return PAUSED
 
 
+@hot_kernel
+def _admit(
+    world: World | None, admission: Admission, view: Outlook | None, settings: Record, now_s: float
+) -> None:
+    queue = admission.queue
+    if world is not None:
+        for place in range(world.clock[0].moved):
+            end_pod(admission, world.truth.moved[place], now_s)
+    decide(admission, view, now_s)
+    for place in range(queue.line[0].admitted):
+        job = queue.jobs[queue.admitted[place]]
+        start(admission, queue.admitted[place], now_s, world is None)
+        if world is not None:
+            for pod in range(job.first_pod, job.first_pod + job.pods):
+                task = world.truth.tasks[admission.pod_tasks[pod]]
+                task.node, requests = queue.plan.pod_nodes[pod], world.scheduler.requests[task.shape]
+                row = ledger.enrol(world.state, task.workload, requests, task.batch, task.deadline_s)
+                _start(world, settings, row, admission.pod_tasks[pod])
+
+
+@hot_kernel
+def _adopt(world: World, admission: Admission, now_s: float) -> None:
+    """Tell the plan of the pods that kube-scheduler has just placed."""
+    for place in range(world.clock[0].moved):
+        task_row = world.truth.moved[place]
+        row = admission.task_jobs[task_row]
+        if admission.queue.jobs[row].status == UNSEEN:
+            bookings.adopt(
+                admission.queue, admission.queue.jobs[row], world.truth.tasks[task_row].node, now_s
+            )
+        start(admission, row, now_s, False)
+
+
+@hot_kernel
+def _measure(world: World, settings: Record) -> None:
+    clock = world.clock[0]
+    while heap.first_key(world.truth.changes) <= clock.now_s:
+        contention.settle(world.truth, world.state, heap.pop(world.truth.changes), clock.now_s)
+    if clock.next_scrape_s <= clock.now_s:
+        monitoring.scrape(world.monitoring, world.truth, world.state, clock)
+        clock.next_scrape_s += settings.interval_s
+
+
 @kernel
-def _next_instant_s(world: World, settings: Record, options: Record) -> float:
+def _next_instant_s(world: World, settings: Record, options: Record, queue_s: float) -> float:
     clock, truth = world.clock[0], world.truth
     arrival_s = truth.tasks[clock.arrived].submit_s if clock.arrived < len(truth.tasks) else np.inf
+    arrival_s = min(arrival_s, queue_s)
     if clock.started == clock.finished and clock.now_s >= clock.busy_s + options.quiet_s:
         # Nothing runs, and no further reading can tell a policy anything new.
         if arrival_s == np.inf:
@@ -68,8 +132,11 @@ def _next_instant_s(world: World, settings: Record, options: Record) -> float:
 @kernel
 def _complete(world: World, options: Record) -> None:
     clock, truth = world.clock[0], world.truth
+    clock.moved = 0
     while heap.first_key(truth.ends) <= clock.now_s:
         row = heap.pop(truth.ends)
+        truth.moved[clock.moved] = truth.runners[row].task
+        clock.moved += 1
         pod = world.state.pods[row]
         heap.put(truth.changes, pod.node, clock.now_s, pod.node)
         kube_scheduler.account(world.scheduler.views[pod.node], pod, -1.0)
@@ -85,7 +152,8 @@ def _complete(world: World, options: Record) -> None:
 def _arrive(world: World) -> None:
     clock, tasks = world.clock[0], world.truth.tasks
     while clock.arrived < len(tasks) and tasks[clock.arrived].submit_s <= clock.now_s:
-        pending.join(world.scheduler, tasks, clock.arrived)
+        if not tasks[clock.arrived].queued:
+            pending.join(world.scheduler, tasks, clock.arrived)
         clock.arrived += 1
         clock.busy_s = clock.now_s
 
@@ -104,6 +172,7 @@ def _deliver(world: World, settings: Record, options: Record) -> bool:
 @kernel
 def _place(world: World, settings: Record, options: Record) -> None:
     clock, state, scheduler, tasks = world.clock[0], world.state, world.scheduler, world.truth.tasks
+    clock.moved = 0
     while heap.first_key(scheduler.turns) < np.inf:
         shape = heap.pop(scheduler.turns)
         task_row = scheduler.shapes[shape].first
@@ -124,6 +193,8 @@ def _place(world: World, settings: Record, options: Record) -> None:
             pending.park(scheduler, clock, shape)
         else:
             _start(world, settings, row, task_row)
+            world.truth.moved[clock.moved] = task_row
+            clock.moved += 1
             pending.leave(scheduler, tasks, shape)
 
 

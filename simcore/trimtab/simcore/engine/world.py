@@ -28,6 +28,7 @@ TASK = record(
     shape="i8",
     next_waiting="i8",
     batch="?",
+    queued="?",
 )
 
 # Pods that every filter treats alike. If the first cannot be placed, neither can the rest.
@@ -90,6 +91,7 @@ CLOCK = record(
     arrived="i8",
     started="i8",
     finished="i8",
+    moved="i8",
     scrapes="i8",
     deliveries="i8",
     next_scrape_s="f8",
@@ -110,6 +112,7 @@ class Truth(NamedTuple):
     tally: Records  # TALLY, one row
     ends: Records  # heap of runners
     changes: Records  # heap of hosts, by the next change in their demand
+    moved: Ints  # the tasks that have just ended, or just been placed
     faults: Records  # FAULT
     usage_offsets: Ints
     usage_times_s: Floats

@@ -1,0 +1,111 @@
+"""Lay the queued pods of a trace out as the planner's jobs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trimtab.scoring.forecast.run_times import HISTORY, LINEAGE, NO_HISTORY, SOURCES
+from trimtab.scoring.heap import new_heap
+from trimtab.scoring.jit import Records
+from trimtab.scoring.policy import Policy, QueuePolicy
+from trimtab.scoring.queueing.model import SHORTEST_S, new_queue, rules_of
+from trimtab.scoring.resources import CPU, Bools, Floats, Ints
+from trimtab.simcore.engine.admission import DESK, ENTRY, Admission
+from trimtab.simcore.engine.building import Arrivals, eligibility, group
+from trimtab.simcore.traces.model import NONE, Trace
+
+
+def queued_pods(trace: Trace, arrivals: Arrivals, policy: Policy) -> Bools:
+    """Services are never held, and nor is a pod that was already running."""
+    pods = trace.pods
+    chosen = pods.is_batch & (pods.queue.codes != NONE)
+    if not chosen.any() and (policy.simulation.queue_batch_pods or policy.queue != QueuePolicy()):
+        chosen = pods.is_batch
+    return chosen & ~arrivals.in_flight
+
+
+def build_admission(trace: Trace, arrivals: Arrivals, queued: Bools, policy: QueuePolicy) -> Admission:
+    """A gang arrives with its last pod, and each of its pods is planned as large as the largest."""
+    pods = trace.pods
+    tasks, firsts = _jobs(trace, arrivals, queued)
+    rows = arrivals.order[tasks]
+    leaders, sizes = rows[firsts], np.diff(firsts, append=len(rows))
+
+    def largest(column: NDArray[Any]) -> NDArray[Any]:
+        return column[rows] if len(firsts) == len(rows) else np.maximum.reduceat(column[rows], firsts)
+
+    allocatable, requests = _amounts(trace, largest(pods.requests))
+    eligible, masks = _masks(trace, rows, firsts)
+    queue = new_queue(policy, allocatable, eligible, sizes, requests)
+    declared = pods.is_batch & (pods.estimate_s > 0)
+    limit_s = largest(np.where(declared, np.maximum(pods.estimate_s, SHORTEST_S), np.inf))
+    jobs, count = queue.jobs, np.count_nonzero(queued[leaders])
+    jobs["mask"], jobs["priority"] = masks, largest(pods.priority)
+    jobs["submit_s"] = largest(arrivals.submit_s)
+    outside_s = np.where(pods.is_batch[leaders[count:]], policy.estimates.unknown_seconds, np.inf)
+    jobs["estimate_s"][count:] = np.where(limit_s[count:] < np.inf, limit_s[count:], outside_s)
+
+    entries, desk = np.zeros(len(jobs), ENTRY), np.zeros(1, DESK)
+    entries["duration_s"] = largest(arrivals.duration_s)
+    entries["start_s"] = entries["planned_s"] = np.nan
+    predicts = policy.estimates.source != "declared" or (limit_s[:count] == np.inf).any()
+    desk["queued"], desk["promised_s"] = count, np.inf
+    desk["source"], desk["unknown_s"] = (
+        SOURCES.index(policy.estimates.source),
+        policy.estimates.unknown_seconds,
+    )
+    desk["learns"] = predicts or policy.discipline == "selective"
+    lineages = _lineages(trace, leaders, limit_s, jobs["width"], bool(predicts))
+    histories = np.zeros(lineages["histories"].max() + 1, HISTORY)
+    task_jobs = np.empty(len(tasks), np.int64)
+    task_jobs[tasks] = np.repeat(np.arange(len(jobs)), sizes)
+    rules = rules_of(policy, default_depth=len(jobs)).base
+    heaps = new_heap(len(jobs)), new_heap(len(jobs))
+    return Admission(queue, rules, desk, entries, lineages, histories, *heaps, tasks, task_jobs)
+
+
+def _jobs(trace: Trace, arrivals: Arrivals, queued: Bools) -> tuple[Ints, Ints]:
+    """Tasks listed job by job, queued jobs first and in order of arrival; and where each job begins."""
+    codes, inside = trace.pods.job.codes[arrivals.order], queued[arrivals.order]
+    last = np.arange(len(codes))
+    members = np.flatnonzero(inside & (codes != NONE))
+    last_of_gang = np.zeros(len(trace.pods.job.values), np.int64)
+    np.maximum.at(last_of_gang, codes[members], members)
+    last[members] = last_of_gang[codes[members]]
+    last[~inside] += len(codes)
+    tasks = np.argsort(last, kind="stable")
+    return tasks, np.flatnonzero(np.diff(last[tasks], prepend=-1))
+
+
+def _amounts(trace: Trace, requests: Floats) -> tuple[Floats, Floats]:
+    """Only the columns that can keep a pod off a node. The last may be the count of pods."""
+    nodes = trace.nodes
+    asked = requests.any(axis=0)
+    asked[CPU] = True
+    allocatable, requests = nodes.allocatable[:, asked], requests[:, asked]
+    if ((nodes.max_pods + 1) * requests[:, CPU].min() > allocatable[:, CPU] + 1e-6).all():
+        return allocatable, requests
+    return np.c_[allocatable, nodes.max_pods], np.c_[requests, np.ones(len(requests))]
+
+
+def _masks(trace: Trace, rows: Ints, firsts: Ints) -> tuple[Bools, Ints]:
+    """A gang whose pods have different selectors gets the nodes that meet them all."""
+    eligible, selectors = eligibility(trace), trace.pods.selector.codes[rows] + 1
+    masks, ends = selectors[firsts].astype(np.int64), np.r_[firsts[1:], len(rows)]
+    mixed = np.flatnonzero(np.minimum.reduceat(selectors, firsts) != np.maximum.reduceat(selectors, firsts))
+    masks[mixed] = len(eligible) + np.arange(len(mixed))
+    common = [eligible[selectors[firsts[job] : ends[job]]].all(axis=0) for job in mixed]
+    return np.vstack([eligible, *common]), masks
+
+
+def _lineages(trace: Trace, leaders: Ints, limit_s: Floats, width: Floats, predicts: bool) -> Records:
+    lineages = np.zeros(len(leaders), LINEAGE)
+    lineages["limit_s"], lineages["histories"] = limit_s, NO_HISTORY
+    if predicts:
+        users = trace.pods.user.codes[leaders]
+        families, _ = group([trace.pods.workload.codes[leaders], users, limit_s])
+        alike, _ = group([families, width])
+        families += len(trace.pods.user.values)
+        lineages["histories"] = np.c_[users, families, alike + families.max() + 1]
+    return lineages

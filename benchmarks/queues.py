@@ -102,7 +102,9 @@ def quality(folder):
     def variant(discipline, **settings):
         return Policy.parse({"queue": {"discipline": discipline, discipline: settings}}, discipline)
 
-    policies = {name: load_policy(name) for name in ("easy", "sjbf", "conservative", "easy-predicted", "best")}
+    policies = {
+        name: load_policy(name) for name in ("easy", "sjbf", "conservative", "easy-predicted", "best")
+    }
     for adaptive in (True, False):
         for per_category in (False, True):
             name = f"selective, {'adaptive' if adaptive else 'fixed'}{', per category' * per_category}"
@@ -128,7 +130,9 @@ def main():
     parts = {"speed": speed, "live": live, "quality": quality}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help="by default, all")
-    parser.add_argument("--logs", type=Path, default=Path(__file__).resolve().parents[2] / "shared/data/schedules")
+    parser.add_argument(
+        "--logs", type=Path, default=Path(__file__).resolve().parents[2] / "shared/data/schedules"
+    )
     args = parser.parse_args()
     for name in args.parts or parts:
         if name not in parts:

@@ -14,10 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import trimtab
+from trimtab.scoring.jit_inner import compile_inner
 
 Record: TypeAlias = Any  # one row of a record array; kernels pass it by pointer
 Records: TypeAlias = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _IMPORT = re.compile(r"^from trimtab\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -54,13 +56,13 @@ def threaded_kernel(function: _Function) -> _Function:
 
 
 def inner_kernel(function: _Function) -> _Function:
-    """A kernel that only kernels call. With no entry from Python, it takes a fraction of the time to compile."""
-    return _compile_inner(function)
+    """A kernel that only kernels call, which takes a fraction of the time to compile."""
+    return cast(_Function, compile_inner(function, **_OPTIONS))
 
 
 def hot_kernel(function: _Function) -> _Function:
     """An inner kernel that is inlined, where the call would cost more than the work."""
-    return _compile_inner(function, forceinline=True)
+    return cast(_Function, compile_inner(function, forceinline=True, **_OPTIONS))
 
 
 def is_cached(function: Callable[..., Any]) -> bool:
@@ -74,30 +76,10 @@ def _compile(function: _Function, **options: Any) -> _Function:
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_root() / _digest(Path(function.__code__.co_filename)))
     try:
-        njit = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options)
+        njit = numba.njit(cache=True, **_OPTIONS, **options)
         return cast(_Function, njit(function))
     finally:
         numba.config.CACHE_DIR = users_folder
-
-
-def _compile_inner(function: _Function, **options: Any) -> _Function:
-    if numba.config.DISABLE_JIT:
-        return function
-    njit = numba.njit(
-        error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True, _nrt=False, **options
-    )
-    dispatcher = njit(function)
-    dispatcher.__class__ = _Inner
-    return cast(_Function, dispatcher)
-
-
-class _Inner(numba.core.registry.CPUDispatcher):  # type: ignore[misc]
-    def __call__(self, *_: Any) -> None:
-        raise TypeError(f"{self.__name__} can be called only from a kernel")
-
-    def get_call_template(self, args: Any, keywords: Any) -> Any:
-        # Otherwise each constant that is passed in gets a compilation of its own.
-        return super().get_call_template([numba.types.unliteral(kind) for kind in args], keywords)
 
 
 @cache

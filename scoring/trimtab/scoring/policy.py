@@ -89,6 +89,8 @@ class Estimates(Document):
     source: Literal["declared", "recent", "learned"] = "declared"
     """`declared` is the job's limit, or `learned` if it has none. `recent` is the mean of the user's last two
     runs. `learned` weighs earlier runs of the workload and of the user. Neither goes above the limit."""
+    limit_once_running: bool = False
+    """Plan a job that has started by its limit, so that a prediction serves only to get it started."""
     unknown_seconds: Number = Field(default=604_800, ge=1, le=31_536_000)
     """For a job with no limit and no history."""
 
@@ -132,7 +134,8 @@ class QueuePolicy(Document):
     backfill_order: Literal["queue", "shortest"] = "shortest"
     """The order in which `easy` tries the jobs behind the first."""
     seniority_seconds: Number = Field(default=0, ge=0, le=31_536_000)
-    """Jobs that have waited this long go first within their priority, oldest first. 0 turns it off."""
+    """Jobs that have waited this long go first within their priority, oldest first. Under `easy`, others
+    then overtake them only by their limit, and not by a prediction. 0 turns it off."""
     reservation_depth: Count = Field(default=0, ge=0, le=100_000)
     """The most reservations held at once. 0 means 100 in a cluster, and no limit in the simulator."""
     estimates: Estimates = Estimates()

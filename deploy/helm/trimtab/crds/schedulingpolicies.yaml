@@ -205,8 +205,10 @@ spec:
                     - shortest
                   senioritySeconds:
                     type: number
-                    description: Jobs that have waited this long go first within their priority, oldest first. 0
-                      turns it off.
+                    description: 'Jobs that have waited this long go first within their priority, oldest first.
+                      Under `easy`, others
+
+                      then overtake them only by their limit, and not by a prediction. 0 turns it off.'
                     minimum: 0
                     maximum: 31536000
                   reservationDepth:
@@ -231,6 +233,10 @@ spec:
                         - declared
                         - recent
                         - learned
+                      limitOnceRunning:
+                        type: boolean
+                        description: Plan a job that has started by its limit, so that a prediction serves only
+                          to get it started.
                       unknownSeconds:
                         type: number
                         description: For a job with no limit and no history.

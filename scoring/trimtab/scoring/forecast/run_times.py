@@ -74,6 +74,12 @@ def corrected_s(first_s: float, limit_s: float, elapsed_s: float) -> float:
     return min(limit_s, 2 * elapsed_s)
 
 
+@kernel
+def once_running_s(estimate_s: float, limit_s: float, by_limit: bool) -> float:
+    """The first estimate of a job that has started. `by_limit` is the Policy's `limit_once_running`."""
+    return limit_s if by_limit and limit_s < np.inf else estimate_s
+
+
 class RunTimes:
     """The same estimator by name, for a driver that meets jobs one at a time. `width` is in cores.
 

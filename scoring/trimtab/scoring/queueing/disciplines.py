@@ -64,9 +64,16 @@ def _backfill(queue: Queue, rules: Record, head: int) -> None:
     capacity.reserve(plan, first, capacity.earliest_s(plan, first))
     if rules.discipline == LOOKAHEAD:
         lookahead.put_best_first(queue, rules, count, first.start_s)
+    is_senior = plan.pool[0].now_s - first.submit_s >= rules.seniority_s
     for place in range(count):
-        if capacity.fits(plan, queue.jobs[queue.candidates[place]]):
+        job = queue.jobs[queue.candidates[place]]
+        estimate_s = job.estimate_s
+        if is_senior and job.limit_s < np.inf:
+            job.estimate_s = job.limit_s  # or a stream of wrong predictions could hold it up for ever
+        if capacity.fits(plan, job):
             bookings.book(queue, queue.candidates[place], plan.pool[0].now_s)
+        else:
+            job.estimate_s = estimate_s
     capacity.release(plan, first)
 
 

@@ -39,6 +39,7 @@ JOB = record(
     width="f8",  # cores in all
     submit_s="f8",
     estimate_s="f8",
+    limit_s="f8",  # as declared, or infinite
     rank="f8",  # within a priority, the lowest goes first
     start_s="f8",  # the time that it holds in the plan
     end_s="f8",
@@ -134,6 +135,7 @@ def new_queue(
 
     jobs = np.zeros(len(pods), JOB)
     jobs["pods"], jobs["first_pod"], jobs["width"] = pods, pods.cumsum() - pods, pods * requests[:, CPU]
+    jobs["limit_s"] = np.inf
     jobs["request"][:, :columns] = np.ceil(requests * scale - 1e-6)
 
     pool, nodes = np.zeros(1, POOL), np.zeros(node_count, NODE)

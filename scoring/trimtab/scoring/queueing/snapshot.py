@@ -32,6 +32,7 @@ class Waiting(NamedTuple):
     submit_s: Floats
     priority: Ints
     estimate_s: Floats  # NaN if unknown
+    limit_s: Floats | None = None  # as declared, or NaN; it matters only under `seniority_seconds`
 
 
 class Reservation(NamedTuple):
@@ -108,6 +109,8 @@ def _lay_out(snapshot: Snapshot, policy: QueuePolicy) -> Queue:
     jobs["mask"], jobs["priority"], jobs["submit_s"] = waiting.mask, waiting.priority, waiting.submit_s
     estimate_s = np.maximum(waiting.estimate_s, model.SHORTEST_S)
     jobs["estimate_s"] = np.where(_known(waiting.estimate_s), estimate_s, policy.estimates.unknown_seconds)
+    if waiting.limit_s is not None:
+        jobs["limit_s"] = np.where(_known(waiting.limit_s), np.fmax(waiting.limit_s, estimate_s), np.inf)
     end_s = np.where(np.isnan(running.end_s), now_s + policy.estimates.unknown_seconds, running.end_s)
     held["start_s"], held["end_s"] = now_s, np.where(end_s > now_s, end_s, now_s + CORRECTIONS_S[0])
     queue.plan.pod_nodes[held["first_pod"]] = running.node

@@ -35,6 +35,7 @@ DESK = record(
     source="i8",
     unknown_s="f8",
     learns="?",
+    limit_once_running="?",
 )
 
 
@@ -101,6 +102,9 @@ def start(admission: Admission, row: int, now_s: float, at_full_speed: bool) -> 
     desk.started += 1
     if at_full_speed:
         heap.put(admission.ends, row, entry.end_s, entry.turn)
+    job.estimate_s = run_times.once_running_s(job.estimate_s, job.limit_s, desk.limit_once_running)
+    if now_s + job.estimate_s > job.end_s:
+        bookings.prolong(admission.queue, job, now_s + job.estimate_s)
     if entry.end_s > job.end_s:
         heap.put(admission.overdue, row, job.end_s, row)
 
@@ -130,7 +134,7 @@ def _correct(admission: Admission, row: int) -> None:
     job = admission.queue.jobs[row]
     if admission.entries[row].end_s > job.end_s:
         elapsed_s = max(job.estimate_s, job.end_s - job.start_s + SHORTEST_S)  # rounding must not stall it
-        estimate_s = run_times.corrected_s(job.estimate_s, admission.lineages[row].limit_s, elapsed_s)
+        estimate_s = run_times.corrected_s(job.estimate_s, job.limit_s, elapsed_s)
         bookings.prolong(admission.queue, job, job.start_s + estimate_s)
         heap.put(admission.overdue, row, job.end_s, row)
 

@@ -43,6 +43,7 @@ def build_admission(trace: Trace, arrivals: Arrivals, queued: Bools, policy: Que
     jobs, count = queue.jobs, np.count_nonzero(queued[leaders])
     jobs["mask"], jobs["priority"] = masks, largest(pods.priority)
     jobs["submit_s"] = largest(arrivals.submit_s)
+    jobs["limit_s"] = limit_s
     outside_s = np.where(pods.is_batch[leaders[count:]], policy.estimates.unknown_seconds, np.inf)
     jobs["estimate_s"][count:] = np.where(limit_s[count:] < np.inf, limit_s[count:], outside_s)
 
@@ -55,6 +56,7 @@ def build_admission(trace: Trace, arrivals: Arrivals, queued: Bools, policy: Que
         SOURCES.index(policy.estimates.source),
         policy.estimates.unknown_seconds,
     )
+    desk["limit_once_running"] = policy.estimates.limit_once_running
     desk["learns"] = predicts or policy.discipline == "selective"
     lineages = _lineages(trace, leaders, limit_s, jobs["width"], bool(predicts))
     histories = np.zeros(lineages["histories"].max() + 1, HISTORY)

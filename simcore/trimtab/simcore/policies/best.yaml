@@ -11,5 +11,6 @@ spec:
     senioritySeconds: 172800
     estimates:
       source: learned
+      limitOnceRunning: true
   simulation:
     queueBatchPods: true

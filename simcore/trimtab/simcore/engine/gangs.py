@@ -22,7 +22,7 @@ def queued_pods(trace: Trace, arrivals: Arrivals, policy: Policy) -> Bools:
     chosen = pods.is_batch & (pods.queue.codes != NONE)
     if not chosen.any() and (policy.simulation.queue_batch_pods or policy.queue != QueuePolicy()):
         chosen = pods.is_batch
-    return chosen & ~arrivals.in_flight
+    return np.asarray(chosen & ~arrivals.in_flight)
 
 
 def build_admission(trace: Trace, arrivals: Arrivals, queued: Bools, policy: QueuePolicy) -> Admission:
@@ -83,7 +83,7 @@ def _jobs(trace: Trace, arrivals: Arrivals, queued: Bools) -> tuple[Ints, Ints]:
 def _amounts(trace: Trace, requests: Floats) -> tuple[Floats, Floats]:
     """Only the columns that can keep a pod off a node. The last may be the count of pods."""
     nodes = trace.nodes
-    asked = requests.any(axis=0)
+    asked = np.asarray(requests.any(axis=0))
     asked[CPU] = True
     allocatable, requests = nodes.allocatable[:, asked], requests[:, asked]
     if ((nodes.max_pods + 1) * requests[:, CPU].min() > allocatable[:, CPU] + 1e-6).all():

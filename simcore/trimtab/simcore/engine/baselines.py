@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, kernel
+from trimtab.scoring.jit import Record, inner_kernel
 from trimtab.scoring.placement.task_vectors import expected_now
 from trimtab.scoring.resources import CPU, MEMORY
 from trimtab.scoring.state import ClusterState
@@ -18,7 +18,7 @@ RECENT_S = 60.0  # both peers distrust a reading's account of pods that started 
 P90_DEVIATIONS, RIGHT_SIZE_MARGIN = 1.2816, 1.15
 
 
-@kernel
+@inner_kernel
 def target_load_packing(
     scheduler: Scheduler,
     truth: Truth,
@@ -43,7 +43,7 @@ def target_load_packing(
     return formulas.target_load_packing(100 * cores / node.capacity[CPU], options.target_cpu_percent)
 
 
-@kernel
+@inner_kernel
 def load_variation_risk_balancing(view: Record, node: Record, pod: Record, options: Record) -> int:
     if not node.has_reading[CPU]:
         return 0
@@ -59,7 +59,7 @@ def load_variation_risk_balancing(view: Record, node: Record, pod: Record, optio
     return int(formulas.rounded(score))
 
 
-@kernel
+@inner_kernel
 def load_aware(
     scheduler: Scheduler,
     truth: Truth,
@@ -94,7 +94,7 @@ def load_aware(
     return formulas.least_allocated(used, (view.allocatable[CPU], view.allocatable[MEMORY]))
 
 
-@kernel
+@inner_kernel
 def _estimate(state: ClusterState, shape: Record, options: Record, row: int) -> Pair:
     pod = state.pods[row]
     if options.learned_estimates:
@@ -106,7 +106,7 @@ def _estimate(state: ClusterState, shape: Record, options: Record, row: int) -> 
     )
 
 
-@kernel
+@inner_kernel
 def right_size(pod: Record, workload: Record, options: Record) -> None:
     """Set requests as a vertical autoscaler would, once the workload has been measured."""
     for axis in range(2):

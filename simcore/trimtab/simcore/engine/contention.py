@@ -3,14 +3,14 @@
 import numpy as np
 
 from trimtab.scoring import heap
-from trimtab.scoring.jit import Record, kernel
+from trimtab.scoring.jit import Record, inner_kernel
 from trimtab.scoring.resources import AXIS_COUNT
 from trimtab.scoring.state import ClusterState
 from trimtab.simcore.engine import faults, tally
 from trimtab.simcore.engine.world import Truth
 
 
-@kernel
+@inner_kernel
 def add_runner(truth: Truth, row: int, task_row: int, now_s: float) -> None:
     runner, task = truth.runners[row], truth.tasks[task_row]
     runner.task, runner.batch, runner.slowdown = task_row, task.batch, 1.0
@@ -27,7 +27,7 @@ def add_runner(truth: Truth, row: int, task_row: int, now_s: float) -> None:
     _follow_usage(truth, runner, now_s)
 
 
-@kernel
+@inner_kernel
 def settle(truth: Truth, state: ClusterState, node: int, now_s: float) -> None:
     """Account for the time since the node last changed, then work out its demand and its pods' ends anew."""
     host = truth.hosts[node]
@@ -53,7 +53,7 @@ def settle(truth: Truth, state: ClusterState, node: int, now_s: float) -> None:
         _retime(truth, state, node, now_s)
 
 
-@kernel
+@inner_kernel
 def _follow_usage(truth: Truth, runner: Record, now_s: float) -> None:
     while runner.cursor < runner.cursor_end and truth.usage_times_s[runner.cursor] <= now_s:
         for axis in range(AXIS_COUNT):
@@ -62,7 +62,7 @@ def _follow_usage(truth: Truth, runner: Record, now_s: float) -> None:
     runner.change_s = truth.usage_times_s[runner.cursor] if runner.cursor < runner.cursor_end else np.inf
 
 
-@kernel
+@inner_kernel
 def _retime(truth: Truth, state: ClusterState, node: int, now_s: float) -> None:
     host, row = truth.hosts[node], state.nodes[node].newest
     for _ in range(state.nodes[node].pod_count):
@@ -76,7 +76,7 @@ def _retime(truth: Truth, state: ClusterState, node: int, now_s: float) -> None:
         row = state.pods[row].older
 
 
-@kernel
+@inner_kernel
 def _slowdown(runner: Record, host: Record) -> float:
     """Overload on an axis slows a pod in proportion to how much it relies on that axis. Nothing thrashes."""
     largest_share = worst = 0.0

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import kernel
+from trimtab.scoring.jit import inner_kernel
 from trimtab.scoring.resources import AXIS_COUNT
 from trimtab.scoring.state import ClusterState
 from trimtab.simcore.engine.world import Truth
 
 
-@kernel
+@inner_kernel
 def apply(truth: Truth, state: ClusterState, node: int, now_s: float) -> float:
     """Set the node's capacity as it is now, and return when a fault next begins or ends."""
     host, next_change_s = truth.hosts[node], np.inf
@@ -23,7 +23,7 @@ def apply(truth: Truth, state: ClusterState, node: int, now_s: float) -> float:
     return float(next_change_s)
 
 
-@kernel
+@inner_kernel
 def _runs(state: ClusterState, node: int, workload: int) -> bool:
     if workload < 0:
         return True

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trimtab.scoring import ledger
-from trimtab.scoring.jit import Record, kernel
+from trimtab.scoring.jit import Record, inner_kernel
 from trimtab.scoring.placement import ranking
 from trimtab.scoring.resources import CPU, MEMORY, UNSTATED_BYTES, UNSTATED_CORES
 from trimtab.scoring.state import ClusterState
@@ -23,7 +23,7 @@ def nodes_to_find(node_count: int, percentage: int) -> int:
     return min(node_count, max(100, node_count * percentage // 100))
 
 
-@kernel
+@inner_kernel
 def choose_node(
     scheduler: Scheduler,
     truth: Truth,
@@ -68,7 +68,7 @@ def choose_node(
     return _draw_best(scheduler, clock, found)
 
 
-@kernel
+@inner_kernel
 def account(view: Record, pod: Record, sign: float) -> None:
     requests, scored_requests = _whole(pod), _scored(pod)
     for axis in range(2):
@@ -76,7 +76,7 @@ def account(view: Record, pod: Record, sign: float) -> None:
         view.scored_requested[axis] += sign * scored_requests[axis]
 
 
-@kernel
+@inner_kernel
 def _stock_score(view: Record, requests: Pair, scored: Pair, options: Record) -> int:
     allocatable = (view.allocatable[CPU], view.allocatable[MEMORY])
     with_pod = (view.scored_requested[CPU] + scored[CPU], view.scored_requested[MEMORY] + scored[MEMORY])
@@ -90,18 +90,18 @@ def _stock_score(view: Record, requests: Pair, scored: Pair, options: Record) ->
     return score + formulas.balance(after, allocatable)
 
 
-@kernel
+@inner_kernel
 def _whole(pod: Record) -> Pair:
     return formulas.rounded(1000 * pod.requests[CPU]), formulas.rounded(pod.requests[MEMORY])
 
 
-@kernel
+@inner_kernel
 def _scored(pod: Record) -> Pair:
     millicores, memory = _whole(pod)
     return millicores if millicores else 1000 * UNSTATED_CORES, memory if memory else UNSTATED_BYTES
 
 
-@kernel
+@inner_kernel
 def _draw_best(scheduler: Scheduler, clock: Record, found: int) -> int:
     best, ties = -1, 0
     for place in range(found):
@@ -117,7 +117,7 @@ def _draw_best(scheduler: Scheduler, clock: Record, found: int) -> int:
     return NOBODY
 
 
-@kernel
+@inner_kernel
 def _uniform(clock: Record) -> float:
     """SplitMix64, whose whole state is one number that the run can carry."""
     clock.random += np.uint64(0x9E3779B97F4A7C15)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.scoring import heap, ledger
-from trimtab.scoring.jit import Record, Records, hot_kernel, kernel
+from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel, kernel
 from trimtab.scoring.placement import deferral
 from trimtab.scoring.queueing import bookings
 from trimtab.scoring.queueing.model import UNSEEN
@@ -114,7 +114,7 @@ def _measure(world: World, settings: Record) -> None:
         clock.next_scrape_s += settings.interval_s
 
 
-@kernel
+@inner_kernel
 def _next_instant_s(world: World, settings: Record, options: Record, queue_s: float) -> float:
     clock, truth = world.clock[0], world.truth
     arrival_s = truth.tasks[clock.arrived].submit_s if clock.arrived < len(truth.tasks) else np.inf
@@ -129,7 +129,7 @@ def _next_instant_s(world: World, settings: Record, options: Record, queue_s: fl
     return float(min(arrival_s, heap.first_key(truth.ends), heap.first_key(truth.changes), watched_s))
 
 
-@kernel
+@inner_kernel
 def _complete(world: World, options: Record) -> None:
     clock, truth = world.clock[0], world.truth
     clock.moved = 0
@@ -148,7 +148,7 @@ def _complete(world: World, options: Record) -> None:
         clock.busy_s = clock.now_s
 
 
-@kernel
+@inner_kernel
 def _arrive(world: World) -> None:
     clock, tasks = world.clock[0], world.truth.tasks
     while clock.arrived < len(tasks) and tasks[clock.arrived].submit_s <= clock.now_s:
@@ -158,7 +158,7 @@ def _arrive(world: World) -> None:
         clock.busy_s = clock.now_s
 
 
-@kernel
+@inner_kernel
 def _deliver(world: World, settings: Record, options: Record) -> bool:
     clock = world.clock[0]
     if monitoring.next_delivery_s(world.monitoring, clock, options) > clock.now_s:
@@ -169,7 +169,7 @@ def _deliver(world: World, settings: Record, options: Record) -> bool:
     return True
 
 
-@kernel
+@inner_kernel
 def _place(world: World, settings: Record, options: Record) -> None:
     clock, state, scheduler, tasks = world.clock[0], world.state, world.scheduler, world.truth.tasks
     clock.moved = 0
@@ -198,7 +198,7 @@ def _place(world: World, settings: Record, options: Record) -> None:
             pending.leave(scheduler, tasks, shape)
 
 
-@kernel
+@inner_kernel
 def _schedule(world: World, settings: Record, options: Record, row: int, shape: int) -> int:
     scheduler, clock = world.scheduler, world.clock[0]
     return kube_scheduler.choose_node(
@@ -206,7 +206,7 @@ def _schedule(world: World, settings: Record, options: Record, row: int, shape: 
     )
 
 
-@kernel
+@inner_kernel
 def _pass_gate(world: World, settings: Record, options: Record, row: int, task_row: int) -> int:
     """The node that the operator releases a deferred pod to, or NOBODY."""
     clock, scheduler, task = world.clock[0], world.scheduler, world.truth.tasks[task_row]
@@ -232,7 +232,7 @@ def _pass_gate(world: World, settings: Record, options: Record, row: int, task_r
     return node
 
 
-@kernel
+@inner_kernel
 def _start(world: World, settings: Record, row: int, task_row: int) -> None:
     clock, truth = world.clock[0], world.truth
     task = truth.tasks[task_row]

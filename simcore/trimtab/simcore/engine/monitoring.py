@@ -3,14 +3,14 @@
 import numpy as np
 
 from trimtab.scoring import observation
-from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.jit import Record, Records, inner_kernel
 from trimtab.scoring.resources import AXIS_COUNT
 from trimtab.scoring.state import BOUND, ClusterState
 from trimtab.simcore.engine import tally
 from trimtab.simcore.engine.world import Monitoring, Truth
 
 
-@kernel
+@inner_kernel
 def scrape(monitoring: Monitoring, truth: Truth, state: ClusterState, clock: Record) -> None:
     slot = clock.scrapes % len(monitoring.times_s)
     clock.scrapes += 1
@@ -30,14 +30,14 @@ def scrape(monitoring: Monitoring, truth: Truth, state: ClusterState, clock: Rec
             monitoring.pod_usage[slot, row, axis] = delivered
 
 
-@kernel
+@inner_kernel
 def next_delivery_s(monitoring: Monitoring, clock: Record, options: Record) -> float:
     if clock.deliveries == clock.scrapes:
         return np.inf
     return float(monitoring.times_s[clock.deliveries % len(monitoring.times_s)] + options.delay_s)
 
 
-@kernel
+@inner_kernel
 def deliver(
     monitoring: Monitoring, state: ClusterState, settings: Record, clock: Record, learn: bool
 ) -> None:
@@ -52,7 +52,7 @@ def deliver(
     observation.observe(state, settings, reading, clock.now_s, learn)
 
 
-@kernel
+@inner_kernel
 def average(monitoring: Monitoring, state: ClusterState, views: Records, clock: Record) -> None:
     """Bring the mean and deviation over Trimaran's window up to the reading just delivered."""
     length = monitoring.window.shape[2]

@@ -5,12 +5,12 @@ therefore costs time by the number of its shapes, and not by its length.
 """
 
 from trimtab.scoring import heap, ledger
-from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.jit import Record, Records, inner_kernel
 from trimtab.scoring.state import ClusterState
 from trimtab.simcore.engine.world import NOBODY, Scheduler
 
 
-@kernel
+@inner_kernel
 def join(scheduler: Scheduler, tasks: Records, task_row: int) -> None:
     shape = scheduler.shapes[tasks[task_row].shape]
     tasks[task_row].next_waiting = NOBODY
@@ -22,7 +22,7 @@ def join(scheduler: Scheduler, tasks: Records, task_row: int) -> None:
     shape.last = task_row
 
 
-@kernel
+@inner_kernel
 def leave(scheduler: Scheduler, tasks: Records, shape_row: int) -> None:
     """Take the first pod off its line, and give the next one a turn."""
     shape = scheduler.shapes[shape_row]
@@ -31,13 +31,13 @@ def leave(scheduler: Scheduler, tasks: Records, shape_row: int) -> None:
         heap.put(scheduler.turns, shape_row, -float(shape.priority), shape.first)
 
 
-@kernel
+@inner_kernel
 def park(scheduler: Scheduler, clock: Record, shape_row: int) -> None:
     scheduler.parked[clock.parked] = shape_row
     clock.parked += 1
 
 
-@kernel
+@inner_kernel
 def note_room(scheduler: Scheduler, clock: Record, node: int) -> None:
     if clock.parked and not scheduler.views[node].changed:
         scheduler.views[node].changed = True
@@ -45,7 +45,7 @@ def note_room(scheduler: Scheduler, clock: Record, node: int) -> None:
         clock.changed_nodes += 1
 
 
-@kernel
+@inner_kernel
 def wake(scheduler: Scheduler, state: ClusterState, options: Record, clock: Record, everyone: bool) -> None:
     """Give a turn to the parked lines that could use the room which has appeared."""
     if clock.changed_nodes == 0 and not everyone:

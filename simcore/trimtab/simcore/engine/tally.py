@@ -1,17 +1,17 @@
 """Sums of true load over time, from which the metrics and the heat maps come."""
 
-from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.jit import Record, Records, inner_kernel
 from trimtab.scoring.resources import AXIS_COUNT
 from trimtab.simcore.engine.world import HEAT_PERIODS, LOAD_STEPS
 from trimtab.simcore.run import BUSIEST, LOAD_STEP
 
 
-@kernel
+@inner_kernel
 def load(host: Record, axis: int) -> float:
     return float(host.demand[axis] / host.capacity[axis]) if host.capacity[axis] > 0 else 0.0
 
 
-@kernel
+@inner_kernel
 def add(tally: Record, hosts: Records, node: int, now_s: float) -> None:
     """Count the node's load, which has held since it was last settled."""
     host = hosts[node]
@@ -43,7 +43,7 @@ def add(tally: Record, hosts: Records, node: int, now_s: float) -> None:
         tally.overloads += span_s > 0 and not was_overloaded
 
 
-@kernel
+@inner_kernel
 def _double_periods(tally: Record, hosts: Records) -> None:
     """Nobody knows beforehand how long batch work will take, so the heat map widens as it fills."""
     tally.period_s *= 2

@@ -143,6 +143,17 @@ class QueuePolicy(Document):
     lookahead: Lookahead = Lookahead()
 
 
+class Forecasting(Document):
+    """How waits are forecast. Forecasts inform people, and change no decision."""
+
+    model: Literal["auto", "hurdle", "stacking", "forest"] = "auto"
+    """`auto` fits each family on older jobs, and takes the one that does best on newer ones."""
+    history_examples: Count = Field(default=50_000, ge=500, le=1_000_000)
+    """How many of the newest examples are kept to learn from. A job gives one, and more if it waits long."""
+    refit_examples: Count = Field(default=6000, ge=20, le=1_000_000)
+    """The most new examples between two fits. A short history is refitted whenever it has grown by half."""
+
+
 class Usage(Document):
     """How measurements are taken and how long they hold."""
 
@@ -207,6 +218,7 @@ class Policy(Document):
     classifier: Classifier = Classifier()
     deferral: Deferral = Deferral()
     queue: QueuePolicy = QueuePolicy()
+    forecast: Forecasting = Forecasting()
     usage: Usage = Usage()
     capacity: Capacity = Capacity()
     baseline: Baseline = Baseline()

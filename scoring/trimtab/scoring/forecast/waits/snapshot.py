@@ -1,0 +1,59 @@
+"""What is known about a queue at one moment. All of a cluster counts as one pool of cores."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.scoring.jit import Records, record
+from trimtab.scoring.resources import CPU, Floats, Ints
+
+RECENT_STARTS = 1000
+
+JOB = record(
+    submit_s="f8",
+    start_s="f8",  # NaN until it has started
+    end_s="f8",  # NaN until it has ended
+    width="f8",  # see `widths`
+    limit_s="f8",  # its declared run time; infinite if it has none
+    learned_s="f8",  # the run time expected at submission; infinite if unknown
+    planned_s="f8",  # the start that a real plan gives it now; NaN to project one for the pool
+    priority="f8",
+    user="i4",  # these three come from `code_of`
+    workload="i4",
+    queue="i4",
+)
+
+
+class Snapshot(NamedTuple):
+    now_s: float
+    cores: float
+    jobs: Records  # JOB; the other fields list rows of it
+    waiting: Ints  # in the queue's order
+    running: Ints
+    recent: Ints  # the last jobs to start, ended or not, oldest first; RECENT_STARTS of them are read
+
+
+def new_jobs(count: int) -> Records:
+    """Rows about which nothing is known yet."""
+    jobs = np.zeros(count, JOB)
+    jobs["start_s"] = jobs["end_s"] = jobs["planned_s"] = np.nan
+    jobs["limit_s"] = jobs["learned_s"] = np.inf
+    return jobs
+
+
+def code_of(name: str) -> int:
+    """A number that depends on no other name, survives a restart, and is exact as a feature."""
+    return zlib.crc32(name.encode(errors="replace")) % 2**24
+
+
+def widths(requests: Floats, allocatable: Floats) -> Floats:
+    """Each job's largest share of any resource, in cores. `requests` is [job, column] for all its pods.
+
+    >>> widths(np.array([[2.0, 0.0], [2.0, 1.0]]), allocatable=np.array([64.0, 4.0])).tolist()
+    [2.0, 16.0]
+    """
+    cores_per_unit = np.divide(
+        allocatable[CPU], allocatable, np.zeros(len(allocatable)), where=allocatable > 0
+    )
+    return np.asarray((requests * cores_per_unit).max(axis=1))

@@ -1,0 +1,100 @@
+"""When to fit, which family, and whether the result may replace the model in use.
+
+`train` takes and returns only arrays and plain values, so it can run in another process.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.scoring.forecast.waits.examples import Examples, Target, completed, outcomes_at
+from trimtab.scoring.forecast.waits.features import Features
+from trimtab.scoring.forecast.waits.models import (
+    LEVELS,
+    PLAN,
+    QUANTILES,
+    Model,
+    pinball,
+    planned,
+    predict,
+    scaled_hurdle,
+)
+from trimtab.scoring.policy import Forecasting
+from trimtab.scoring.resources import Floats
+
+FEWEST_TO_CORRECT = 20  # known outcomes
+FEWEST_TO_LEARN = 200
+FEWEST_PAST_HURDLE = 40
+_TRIAL_ROWS = 400  # the newest, on which the old model and the new one meet
+_CONTEST_ROWS = 6000
+_CONTEST_EVERY = 8  # fits
+_MARGIN = 0.98  # a more complex family must bring the loss down to this share
+
+
+class Trained(NamedTuple):
+    model: Model = Model()
+    family: str = PLAN  # the last one fitted, whether or not it was taken into use
+    fits: int = 0  # since the family was chosen
+    replaced: bool = False
+
+
+def examples_until_refit(policy: Forecasting, held: int) -> int:
+    """A young history changes fast, so it is refitted each time that it has grown by half."""
+    return min(policy.refit_examples, max(FEWEST_TO_CORRECT, held // 2))
+
+
+def train(policy: Forecasting, target: Target, examples: Examples, now_s: float, last: Trained) -> Trained:
+    """Fit on all but the newest examples, and keep the `last` model unless the new one beats it on those."""
+    examples = examples.rows(slice(-policy.history_examples, None))
+    outcomes = outcomes_at(examples, target, now_s)
+    features, logs, known = examples.features, target.scaled(completed(outcomes)), ~outcomes.censored
+    past, old = (
+        logs > scaled_hurdle(target),
+        last.model if last.model.target == target else Model(target=target),
+    )
+    fitted = len(logs) - min(_TRIAL_ROWS, len(logs) // 5)
+    if known.sum() < FEWEST_TO_LEARN or past[:fitted].sum() < FEWEST_PAST_HURDLE:
+        return Trained(_fallback(target, features, logs, int(known.sum())), replaced=True)
+
+    from trimtab.scoring.forecast.waits.families import fit  # only a process that trains loads scikit-learn
+
+    family, fits = policy.model, last.fits
+    if family == "auto" and last.family != PLAN and fits < _CONTEST_EVERY and len(logs) > _CONTEST_ROWS:
+        chosen = last.family
+    else:
+        chosen, fits = _contest(target, features, logs) if family == "auto" else family, 0
+    new = fit(chosen, target, features[:fitted], logs[:fitted])
+    is_better = _loss(new, features[fitted:], logs[fitted:]) < _loss(old, features[fitted:], logs[fitted:])
+    replaced = is_better or (family != "auto" and old.family not in (PLAN, family))
+    return Trained(new if replaced else old, chosen, fits + 1, replaced)
+
+
+def _fallback(target: Target, features: Features, logs: Floats, known: int) -> Model:
+    if known < FEWEST_TO_CORRECT:
+        few = f"the queue's plan, since only {known} outcomes are known"
+        return Model(target=target, basis=few) if known else Model(target=target)
+    if not (logs > scaled_hurdle(target)).any():  # such a history says nothing about a queue that does form
+        return Model(target=target, basis="the queue's plan, since no job has had to wait yet")
+    residuals = np.quantile(logs - planned(target, features), LEVELS)
+    return Model(PLAN, target, f"the queue's plan, corrected by its errors on {known:,} examples", residuals)
+
+
+def _contest(target: Target, features: Features, logs: Floats) -> str:
+    """Fit each family on the older part of a sample of the history, and judge it on the newer."""
+    from trimtab.scoring.forecast.waits.families import FAMILIES, fit
+
+    step = -(-len(logs) // _CONTEST_ROWS)
+    features, logs = features[::step], logs[::step]
+    older = 2 * len(logs) // 3
+    winner, least = next(iter(FAMILIES)), np.inf
+    if (logs[:older] > scaled_hurdle(target)).sum() >= FEWEST_PAST_HURDLE:
+        for family in FAMILIES:
+            loss = _loss(fit(family, target, features[:older], logs[:older]), features[older:], logs[older:])
+            if loss < _MARGIN * least:
+                winner, least = family, loss
+    return winner
+
+
+def _loss(model: Model, features: Features, logs: Floats) -> float:
+    quantiles = zip(predict(model, features)[1:], QUANTILES, strict=True)
+    return sum(pinball(model.target.scaled(values), logs, level) for values, level in quantiles)

@@ -1,0 +1,58 @@
+"""A sum of decision trees as plain arrays, which cross to another process and score without scikit-learn."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.scoring.forecast.waits.features import Features
+from trimtab.scoring.jit import Records, record, threaded_kernel
+from trimtab.scoring.resources import Floats, Ints
+
+# Children are numbered from their tree's root. A leaf has a `left` of 0 or less.
+NODE = record(threshold="f8", value="f8", feature="i4", left="i4", right="i4")
+
+
+class Trees(NamedTuple):
+    bias: float
+    nodes: Records
+    roots: Ints
+
+    def score(self, features: Features) -> Floats:
+        scores = np.full(len(features), self.bias)
+        _add_leaves(self.nodes, self.roots, np.ascontiguousarray(features, np.float32), scores)
+        return scores
+
+
+def trees_of(bias: float, trees: Sequence[Records] = ()) -> Trees:
+    sizes = np.array([len(tree) for tree in trees], np.int64)
+    nodes = np.zeros(sizes.sum(), NODE)
+    for tree, end in zip(trees, sizes.cumsum(), strict=True):
+        nodes[end - len(tree) : end] = tree
+    return Trees(float(bias), nodes, sizes.cumsum() - sizes)
+
+
+def nodes_of(threshold: Floats, value: Floats, feature: Ints, left: Ints, right: Ints) -> Records:
+    return np.asarray(np.rec.fromarrays([threshold, value, feature, left, right], dtype=NODE))
+
+
+def weighted_sum(bias: float, weights: Floats, members: Sequence[Trees]) -> Trees:
+    trees = []
+    for weight, member in zip(weights, members, strict=True):
+        nodes = member.nodes.copy()
+        nodes["value"] *= weight
+        bias += weight * member.bias
+        trees += np.split(nodes, member.roots)[1:]
+    return trees_of(bias, trees)
+
+
+@threaded_kernel
+def _add_leaves(nodes: Records, roots: Ints, features: Features, scores: Floats) -> None:
+    for root in roots:
+        for row in range(len(features)):
+            node = nodes[root]
+            while node.left > 0:
+                node = nodes[
+                    root + (node.left if features[row, node.feature] <= node.threshold else node.right)
+                ]
+            scores[row] += node.value

@@ -1,0 +1,157 @@
+"""Walk through a history, and describe each job from the queue as it stood at that moment.
+
+A start or an end enters the snapshot only when its time has passed, so no feature can see the future.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.scoring.forecast import run_times
+from trimtab.scoring.forecast.waits import features
+from trimtab.scoring.forecast.waits.examples import Examples
+from trimtab.scoring.forecast.waits.snapshot import Snapshot
+from trimtab.scoring.jit import Record, Records, kernel, record
+from trimtab.scoring.resources import HOUR_S, WEEK_HOURS, Ints
+from trimtab.simcore.backtest.history import History
+
+SUBMITTED, LEFT, STARTED, ENDED = range(4)  # the order of the events of one instant
+_REFRESH_EVERY = 8  # submissions; then a job that has waited a while is described too
+_FORGOTTEN_AFTER_S = 30 * 24.0 * HOUR_S  # else a job whose cancellation was not logged would wait for ever
+_WEEK_S = float(WEEK_HOURS * HOUR_S)
+_EVENTS_PER_TURN = 20_000  # short enough for Ctrl-C
+
+_EVENT = record(time_s="f8", kind="i8", job="i8")
+_QUOTE = record(job="i8", at_s="f8", is_first="?")
+_TOTALS = record(
+    **dict.fromkeys(("waiting", "running", "started", "quotes"), "i8"),
+    **dict.fromkeys(("now_s", "cores", "busy", "week", "peak", "last_peak"), "f8"),
+)
+
+
+class Replay(NamedTuple):
+    examples: Examples
+    job: Ints  # [example] its row of the history
+    first: Ints  # [job] the example made at its submission
+
+
+class _World(NamedTuple):
+    totals: Records
+    jobs: Records  # as known so far
+    waiting: Ints
+    running: Ints
+    started: Ints
+    histories: Records
+    lineages: Records
+    places: Ints  # scratch
+    quotes: Records
+    described: Records
+
+
+def replay(history: History) -> Replay:
+    jobs, count = history.jobs, len(history.jobs)
+    known, totals, rows = jobs.copy(), np.zeros(1, _TOTALS), count + count // _REFRESH_EVERY + 1
+    known["start_s"] = known["end_s"] = np.nan
+    totals["cores"] = history.cores
+    waiting, running, started = np.zeros((3, count), np.int64)
+    outputs = np.zeros(2, np.int64), np.zeros(rows, _QUOTE), np.zeros(rows, features.ROW)
+    world = _World(totals, known, waiting, running, started, *_lineages(jobs), *outputs)
+    left_s = np.fmin(jobs["submit_s"] + _FORGOTTEN_AFTER_S, np.fmin(jobs["start_s"], jobs["end_s"]))
+    left_s[history.lost] = jobs["submit_s"][history.lost]
+    events, scratch = _events(jobs, left_s), features.new_scratch(2)
+    for first in range(0, len(events), _EVENTS_PER_TURN):
+        _advance(world, events[first : first + _EVENTS_PER_TURN], scratch)
+
+    quotes = world.quotes[: totals[0].quotes]
+    job, matrix = quotes["job"], features.as_matrix(world.described[: len(quotes)])
+    end_s = np.where(np.isnan(jobs["start_s"]), left_s, jobs["end_s"])
+    examples = Examples(matrix, quotes["at_s"], jobs["start_s"][job], end_s[job])
+    return Replay(examples, job, np.flatnonzero(quotes["is_first"]))
+
+
+def _events(jobs: Records, left_s: Records) -> Records:
+    ended_s = np.where(np.isnan(jobs["start_s"]), np.nan, jobs["end_s"])
+    times_s = np.concatenate([jobs["submit_s"], left_s, jobs["start_s"], ended_s])
+    order = np.argsort(times_s, kind="stable")[: np.count_nonzero(~np.isnan(times_s))]
+    events = np.zeros(len(order), _EVENT)
+    events["time_s"], (events["kind"], events["job"]) = times_s[order], np.divmod(order, len(jobs))
+    return events
+
+
+def _lineages(jobs: Records) -> tuple[Records, Records]:
+    lineages, rows = np.zeros(len(jobs), run_times.LINEAGE), 0
+    lineages["limit_s"] = jobs["limit_s"]
+    family = ["user", "workload", "limit_s"]
+    for level, fields in enumerate((["user"], family, [*family, "width"])):
+        keys, codes = np.unique(np.column_stack([jobs[name] for name in fields]), axis=0, return_inverse=True)
+        lineages["histories"][:, level] = rows + codes.ravel()
+        rows += len(keys)
+    return np.zeros(rows, run_times.HISTORY), lineages
+
+
+@kernel
+def _advance(world: _World, events: Records, scratch: features.Scratch) -> None:
+    totals = world.totals[0]
+    for event in events:
+        row, job = event.job, world.jobs[event.job]
+        _pass_time(totals, event.time_s)
+        if event.kind == SUBMITTED:
+            job.learned_s = run_times.estimate_s(world.histories, world.lineages[row], run_times.LEARNED)
+            _describe(world, _join(world, row), scratch)
+        elif event.kind == LEFT:
+            totals.waiting = _remove(world.waiting, totals.waiting, row)
+        elif event.kind == STARTED:
+            job.start_s, world.running[totals.running], world.started[totals.started] = event.time_s, row, row
+            totals.running, totals.started = totals.running + 1, totals.started + 1
+            totals.busy += job.width
+        else:
+            job.end_s, totals.running = event.time_s, _remove(world.running, totals.running, row)
+            totals.busy -= job.width
+            run_times.learn(world.histories, world.lineages[row], job.end_s - job.start_s)
+
+
+@kernel
+def _pass_time(totals: Record, now_s: float) -> None:
+    """Keep the most cores in use this week and the week before."""
+    if now_s != totals.now_s:
+        totals.now_s, totals.peak = now_s, max(totals.peak, totals.busy)
+        if now_s // _WEEK_S != totals.week:
+            totals.week, totals.last_peak, totals.peak = now_s // _WEEK_S, totals.peak, totals.busy
+
+
+@kernel
+def _join(world: _World, row: int) -> int:
+    """Put a job in the line behind all of its priority, and return its place."""
+    place = world.totals[0].waiting
+    while place and world.jobs[world.waiting[place - 1]].priority < world.jobs[row].priority:
+        world.waiting[place] = world.waiting[place - 1]
+        place -= 1
+    world.waiting[place] = row
+    world.totals[0].waiting += 1
+    return int(place)
+
+
+@kernel
+def _describe(world: _World, place: int, scratch: features.Scratch) -> None:
+    totals, row, count = world.totals[0], world.waiting[place], 0
+    if row % _REFRESH_EVERY == 0 and place:
+        world.places[0], count = row * 2654435761 // 2**16 % place, 1  # scattered, and the same in every run
+    world.places[count], count = place, count + 1
+    cores = totals.cores if totals.cores > 0 else max(totals.peak, totals.last_peak, 1.0)
+    lists = world.waiting[: totals.waiting], world.running[: totals.running], world.started[: totals.started]
+    snapshot = Snapshot(totals.now_s, cores, world.jobs, lists[0], lists[1], lists[2])
+    features.fill(snapshot, world.places[:count], scratch, world.described[totals.quotes :])
+    for described in world.places[:count]:
+        quote = world.quotes[totals.quotes]
+        quote.job, quote.at_s, quote.is_first = world.waiting[described], totals.now_s, described == place
+        totals.quotes += 1
+
+
+@kernel
+def _remove(rows: Ints, count: int, row: int) -> int:
+    place = 0
+    while rows[place] != row:
+        place += 1
+    for later in range(place + 1, count):
+        rows[later - 1] = rows[later]
+    return count - 1

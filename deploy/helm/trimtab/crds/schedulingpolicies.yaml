@@ -299,6 +299,32 @@ spec:
                         - selected-first
                         - most-jobs
                         - largest-slowdown
+              forecast:
+                type: object
+                description: How waits are forecast. Forecasts inform people, and change no decision.
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  model:
+                    type: string
+                    description: '`auto` fits each family on older jobs, and takes the one that does best on newer
+                      ones.'
+                    enum:
+                    - auto
+                    - hurdle
+                    - stacking
+                    - forest
+                  historyExamples:
+                    type: integer
+                    description: How many of the newest examples are kept to learn from. A job gives one, and more
+                      if it waits long.
+                    minimum: 500
+                    maximum: 1000000
+                  refitExamples:
+                    type: integer
+                    description: The most new examples between two fits. A short history is refitted whenever it
+                      has grown by half.
+                    minimum: 20
+                    maximum: 1000000
               usage:
                 type: object
                 description: How measurements are taken and how long they hold.

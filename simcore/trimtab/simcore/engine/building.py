@@ -85,12 +85,12 @@ def build(
         raise InputError(f"{cause} passes the limit of {MAX_SCRAPES:,} readings; raise usage.intervalSeconds")
     clock = np.zeros(1, rows.CLOCK)
     # The cluster is watched before its first pod comes, so that pod meets a reading of idle nodes.
-    # Trimtab's ranks leave no ties to draw, so the seed also sets when in the interval readings are taken.
+    # The seed sets when in the interval readings are taken.
     watched_s = ((first_s - options.delay_s) // interval_s - seed * _GOLDEN_RATIO % 1) * interval_s
     clock["now_s"], clock["busy_s"] = watched_s, first_s
     clock["next_scrape_s"] = watched_s if options.scrapes else np.inf
     clock["first_in_line"] = NOBODY
-    clock["random"] = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    clock["random"] = np.random.SeedSequence(seed).generate_state(2, np.uint64)
     scheduler = _scheduler(
         trace, arrivals, tasks, by_workload=bool(options.filters_by_usage and options.learns)
     )

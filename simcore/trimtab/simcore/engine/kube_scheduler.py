@@ -1,13 +1,11 @@
 """One scheduling cycle of kube-scheduler: filter a sample of the nodes, score them, draw among the best."""
 
-import numpy as np
-
 from trimtab.scoring import ledger
 from trimtab.scoring.jit import Record, inner_kernel
 from trimtab.scoring.placement import ranking
 from trimtab.scoring.resources import CPU, MEMORY, UNSTATED_BYTES, UNSTATED_CORES
 from trimtab.scoring.state import ClusterState
-from trimtab.simcore.engine import baselines, formulas
+from trimtab.simcore.engine import baselines, chance, formulas
 from trimtab.simcore.engine.baselines import KOORDINATOR, TRIMARAN_LVRB, TRIMARAN_TLP
 from trimtab.simcore.engine.formulas import Pair
 from trimtab.simcore.engine.world import NOBODY, Scheduler, Truth
@@ -108,19 +106,10 @@ def _draw_best(scheduler: Scheduler, clock: Record, found: int) -> int:
         if scheduler.totals[place] > best:
             best, ties = scheduler.totals[place], 0
         ties += scheduler.totals[place] == best
-    draw = int(_uniform(clock) * ties)
+    draw = int(chance.uniform(clock, chance.TIES) * ties)
     for place in range(found):
         if scheduler.totals[place] == best:
             if draw == 0:
                 return int(scheduler.matches[place].node)
             draw -= 1
     return NOBODY
-
-
-@inner_kernel
-def _uniform(clock: Record) -> float:
-    """SplitMix64, whose whole state is one number that the run can carry."""
-    clock.random += np.uint64(0x9E3779B97F4A7C15)
-    bits = (clock.random ^ (clock.random >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53

@@ -6,8 +6,12 @@ from trimtab.scoring import observation
 from trimtab.scoring.jit import Record, Records, inner_kernel
 from trimtab.scoring.resources import AXIS_COUNT
 from trimtab.scoring.state import BOUND, ClusterState
-from trimtab.simcore.engine import tally
+from trimtab.simcore.engine import chance, tally
 from trimtab.simcore.engine.world import Monitoring, Truth
+
+# Real readings are less exact than this. Without it, a policy that leaves no ties would give one run for
+# every seed, and a comparison would take its luck for certainty.
+JITTER = 0.002
 
 
 @inner_kernel
@@ -18,10 +22,10 @@ def scrape(monitoring: Monitoring, truth: Truth, state: ClusterState, clock: Rec
     monitoring.pod_counts[slot] = state.totals[0].pod_count
     stall = monitoring.node_stall[slot]
     for node in range(len(truth.hosts)):
-        host = truth.hosts[node]
+        host, jitter = truth.hosts[node], 1 - JITTER * chance.uniform(clock, chance.NOISE)
         for axis in range(AXIS_COUNT):
             stall[node, axis] = 1 - 1 / max(1.0, tally.load(host, axis))
-            monitoring.node_usage[slot, node, axis] = host.demand[axis] * (1 - stall[node, axis])
+            monitoring.node_usage[slot, node, axis] = host.demand[axis] * (1 - stall[node, axis]) * jitter
     for row in range(state.totals[0].pod_count):
         pod, runner = state.pods[row], truth.runners[row]
         seen = pod.status == BOUND and runner.recorded

@@ -101,7 +101,7 @@ CLOCK = record(
     candidates="i8",  # how many it found last time
     first_in_line="i8",  # the oldest deferred pod, or NOBODY
     first_in_line_s="f8",  # since when
-    random="u8",
+    random=("u8", 2),
 )
 
 

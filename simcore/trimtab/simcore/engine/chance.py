@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, kernel
+from trimtab.scoring.jit import Record, inner_kernel
 
 TIES, NOISE = range(2)  # separate streams, so that taking readings does not change how ties fall
 
 
-@kernel
+@inner_kernel
 def uniform(clock: Record, stream: int) -> float:
     """SplitMix64."""
     clock.random[stream] += np.uint64(0x9E3779B97F4A7C15)

@@ -60,7 +60,7 @@ def simulate(
         results.print_json({**given, **size, **measured, "notes": opened.notes})
         return
     scope = f"{trace}: {counted(size['pods'], 'pod')} on {counted(size['nodes'], 'node')}"
-    typer.echo(f"{scope}, seed {seed}" if is_random(opened) else scope)
+    typer.echo(f"{scope}, seed {seed}" if is_random(opened, loaded) else scope)
     rows = [(api.METRICS[name].label, results.shown(name, value)) for name, value in figures.items()]
     results.print_table(("Metric", policy), rows)
     results.print_categories({policy: categories})

@@ -50,14 +50,16 @@ def diagnose(run: Run) -> list[Finding]:
     lost = run.simulated & (run.node < 0)
     homeless = lost & ~np.asarray(eligible.any(axis=1))[trace.pods.selector.codes + 1]
     oversized = _larger_than_any_node(trace, eligible, lost & ~homeless)
-    delayed = (lost | run.counted) & (wait_s > 0) & ~homeless & ~oversized
+    unfit = lost & ~homeless & ~oversized & (run.never_fits is not None and run.never_fits)
+    delayed = ~unfit & (lost | run.counted) & (wait_s > 0) & ~homeless & ~oversized
 
     findings = [_no_node(trace, homeless)] if homeless.any() else []
     findings += [_too_large(trace, eligible, oversized)] if oversized.any() else []
-    if fleeting := int((lost & ~(homeless | oversized | delayed)).sum()):
+    findings += [_gang_too_large(trace, unfit)] if unfit.any() else []
+    if fleeting := int((lost & ~(homeless | oversized | unfit | delayed)).sum()):
         text = f"{counted(fleeting, 'pod')} never ran, having ended at the moment of submission."
         findings.append(Finding(NO_LIFETIME, fleeting, text))
-    moments, released_s, is_queued = defaultdict(list), ready_s(run), trace.pods.is_queued
+    moments, released_s, is_queued = defaultdict(list), ready_s(run), run.queued
     for pod, stands_for in (*_sample(run, delayed & lost), *_sample(run, delayed & ~lost)):
         time_s = run.submit_s[pod] + wait_s[pod] / 2
         nodes, obstacle = _obstacle(run, pod, eligible[trace.pods.selector.codes[pod] + 1], time_s)
@@ -109,6 +111,12 @@ def _too_large(trace: Trace, eligible: Bools, pods: Bools) -> Finding:
         detail = f"{asked}, which no node has together"
     text = f"{counted(count, 'pod')} never ran, being larger than any eligible node"
     return Finding(TOO_LARGE, count, f"{text}: {trace.pods.names[pod]} asks for {detail}.")
+
+
+def _gang_too_large(trace: Trace, pods: Bools) -> Finding:
+    count, name = int(pods.sum()), trace.pods.names[int(pods.argmax())]
+    text = f"{counted(count, 'pod')} never ran, in jobs that even the empty nodes cannot hold whole"
+    return Finding(TOO_LARGE, count, f"{text}, such as that of {name}.")
 
 
 def _sample(run: Run, among: Bools) -> Iterator[tuple[int, float]]:

@@ -20,7 +20,7 @@ REASONS = {  # each completes "... waited because"
 def hold_on(run: Run, pod: int, free: Floats) -> str:
     """What kept a pod waiting although it fitted. `free` is [node, resource], of the nodes that suit it."""
     pods = run.trace.pods
-    if pods.queue.codes[pod] == NONE or not pods.is_batch[pod]:
+    if not run.queued[pod]:
         return DEFERRED if run.policy.defers and pods.is_batch[pod] else HELD
     job, requests = pods.job.codes[pod], pods.requests[pod]
     if job == NONE:

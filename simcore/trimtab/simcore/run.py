@@ -47,6 +47,13 @@ class Run:
     never_fits: Bools | None = None  # queued pods too large for the empty nodes; None if nothing was queued
 
     @property
+    def queued(self) -> Bools:
+        """The pods that a queue held: those that name one, or all batch pods if the policy says so."""
+        pods = self.trace.pods
+        by_policy = self.never_fits is not None and not pods.is_queued.any()
+        return (pods.is_batch if by_policy else pods.is_queued) & self.simulated & ~self.in_flight
+
+    @property
     def counted(self) -> Bools:
         """The pods that enter wait statistics."""
         return self.simulated & ~self.in_flight & (self.submit_s >= self.measured_from_s)

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.policy import Policy
+from trimtab.simcore.engine.building import arrivals_of
+from trimtab.simcore.engine.gangs import queued_pods
 from trimtab.simcore.experiments.trials import Progress, Trial, Workers, run_trials
 from trimtab.simcore.metrics import METRICS
 from trimtab.simcore.metrics.categories import Categories
@@ -74,9 +76,16 @@ class Comparison:
         return Estimate(values[0], values[0], values[0]) if self.is_exact else estimate_of(values, confidence)
 
 
-def is_random(trace: Trace) -> bool:
+def queues_all(trace: Trace, policy: Policy) -> bool:
+    if trace.pods.is_queued.all():
+        return True
+    arrivals = arrivals_of(trace)
+    return bool(queued_pods(trace, arrivals, policy)[arrivals.order].all())
+
+
+def is_random(trace: Trace, *policies: Policy) -> bool:
     """A seed only breaks kube-scheduler's ties between nodes, and a queue chooses its jobs' nodes itself."""
-    return len(trace.nodes) > 1 and not trace.pods.is_queued.all()
+    return len(trace.nodes) > 1 and not all(queues_all(trace, policy) for policy in policies)
 
 
 def compare(
@@ -92,7 +101,7 @@ def compare(
     """Run every policy on the same seeds, or once if nothing is random. A report needs `keep_runs`."""
     if not policies or not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"a comparison needs a policy, and from 1 to {MAX_SEEDS:,} seeds")
-    is_exact = not is_random(trace)
+    is_exact = not is_random(trace, *policies.values())
     seeds = 1 if is_exact else seeds
     trials = [
         Trial(policy, seed, warmup_s, keep_run=keep_runs and seed == 0)
@@ -105,7 +114,7 @@ def compare(
         own = outcomes[index * seeds : (index + 1) * seeds]
         shown = [metric for metric in METRICS if all(metric in outcome.figures.overall for outcome in own)]
         samples[name] = {metric: [outcome.figures.overall[metric] for outcome in own] for metric in shown}
-        if own[0].figures.categories:
+        if any(outcome.figures.categories for outcome in outcomes):
             categories[name] = _means([outcome.figures.categories for outcome in own])
         if own[0].run:
             runs[name] = own[0].run

@@ -11,7 +11,7 @@ from trimtab.scoring.errors import InputError
 from trimtab.scoring.policy import Policy
 from trimtab.simcore.atomic import replacing
 from trimtab.simcore.engine.building import arrivals_of
-from trimtab.simcore.experiments.comparison import Comparison, compare, is_random
+from trimtab.simcore.experiments.comparison import Comparison, compare, is_random, queues_all
 from trimtab.simcore.experiments.search_space import QUEUE_SPACES, Setting, applied, settings_to_try
 from trimtab.simcore.experiments.trials import Progress, Workers
 from trimtab.simcore.experiments.verdict import Verdict, judge, worse_sign
@@ -53,14 +53,14 @@ def tune(
     progress: Progress = lambda share: None,
 ) -> Tuning:
     """`space` maps keys such as placement.loadLimit to "LOW..HIGH" or "a,b,c"."""
-    if trials < 1 or (seeds < 2 and is_random(trace)) or not 0 < split < 1:
+    if trials < 1 or (seeds < 2 and is_random(trace, policy)) or not 0 < split < 1:
         raise InputError("tuning needs a trial, at least 2 seeds, and a split between 0 and 1")
     first_s, split_s = _split_s(trace, split)
     past = before(trace, split_s)
-    objective = objective or _usual_objective(past)
+    objective = objective or _usual_objective(past, policy)
     sign = worse_sign(objective)
 
-    if not space and past.pods.is_queued.all():
+    if not space and queues_all(past, policy):
         space = QUEUE_SPACES[policy.queue.discipline]
     settings: dict[str, Setting] = {_UNTUNED: {}}
     settings |= {str(setting): setting for setting in settings_to_try(policy, space, trials)}
@@ -106,8 +106,8 @@ def _split_s(trace: Trace, share: float) -> tuple[float, float]:
     return first_s, first_s + share * (last_s - first_s)
 
 
-def _usual_objective(trace: Trace) -> str:
-    if trace.pods.is_queued.all():
+def _usual_objective(trace: Trace, policy: Policy) -> str:
+    if queues_all(trace, policy):
         return "mean_bounded_slowdown"
     if trace.pods.is_batch.all():
         return "mean_job_time_s"

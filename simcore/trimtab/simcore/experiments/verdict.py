@@ -98,7 +98,7 @@ def validate(
 ) -> Verdict:
     """`limits` replace defaults: "5%" of the current value, an amount in the metric's unit, or "off"."""
     chosen = {metric: _parse_limit(metric, str(text)) for metric, text in (limits or {}).items()}
-    if seeds < 2 and is_random(trace):
+    if seeds < 2 and is_random(trace, current, candidate):
         raise InputError("a verdict needs at least 2 seeds to tell a change from noise")
     policies = {"current": current, "candidate": candidate}
     comparison = compare(

@@ -81,7 +81,7 @@ def _loading(run: Run, load: Load) -> dict[str, float]:
 
 
 def _waiting(run: Run, jobs: Jobs) -> dict[str, float]:
-    """A queued job has one wait, however many pods it has."""
+    """A job that the trace queues has one wait. Other pods each count, so that all policies count alike."""
     placed, counted = run.node >= 0, run.counted
     ran_s = np.where(placed, run.end_s - run.start_s, 0)
     held_s = np.where(placed, (run.end_s - np.maximum(run.start_s, run.measured_from_s)).clip(min=0), 0)
@@ -92,7 +92,8 @@ def _waiting(run: Run, jobs: Jobs) -> dict[str, float]:
     }
     pod_waits_s = run.wait_s
     waits_s = np.r_[
-        pod_waits_s[counted & ~run.trace.pods.is_queued], (jobs.start_s - jobs.submit_s)[jobs.counted]
+        pod_waits_s[counted & ~run.trace.pods.is_queued],
+        (jobs.start_s - jobs.submit_s)[jobs.counted & (jobs.queue != NONE)],
     ]
     if not len(waits_s):
         return figures

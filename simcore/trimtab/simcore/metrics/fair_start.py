@@ -13,6 +13,7 @@ from trimtab.scoring.ledger import ROUNDING
 from trimtab.scoring.resources import Floats, Ints
 from trimtab.simcore.metrics.jobs import Jobs
 from trimtab.simcore.run import Run
+from trimtab.simcore.traces.model import NONE
 
 # Replaying the queue for one job takes a step for each job in the system. Past this, an even sample is taken.
 MAX_STEPS = 20_000_000
@@ -21,7 +22,7 @@ MAX_STEPS = 20_000_000
 def unfair_delays(run: Run, jobs: Jobs) -> tuple[Floats, Floats]:
     """[job] seconds past its fair start, and how many jobs that figure stands for, which may be none."""
     delays_s, weights = np.zeros(len(jobs.ran)), jobs.ran.astype(np.float64)
-    for queue in np.flatnonzero(np.bincount(jobs.queue[jobs.ran])):
+    for queue in np.flatnonzero(np.bincount(jobs.queue[jobs.ran] - NONE)) + NONE:
         rows = np.flatnonzero(jobs.ran & (jobs.queue == queue))
         rows = rows[np.argsort(jobs.ready_s[rows], kind="stable")]
         ready_s, start_s, end_s = jobs.ready_s[rows], jobs.start_s[rows], jobs.end_s[rows]
@@ -30,7 +31,7 @@ def unfair_delays(run: Run, jobs: Jobs) -> tuple[Floats, Floats]:
             continue
         present = overtaken - np.searchsorted(np.sort(end_s), ready_s[overtaken], "right")
         sample = overtaken[:: 1 + int(present.sum()) // MAX_STEPS].copy()
-        hosts = np.bincount(run.node[(run.trace.pods.queue.codes == queue) & (run.node >= 0)])
+        hosts = np.bincount(run.node[run.queued & (run.trace.pods.queue.codes == queue) & (run.node >= 0)])
         pool = run.trace.nodes.allocatable[np.flatnonzero(hosts)].sum(axis=0) * (1 + ROUNDING)
         fair_s, scratch = np.empty(len(sample)), (np.empty(len(rows), np.int64), heap.new_heap(len(rows)))
         _fair_starts(

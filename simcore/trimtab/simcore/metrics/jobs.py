@@ -12,7 +12,7 @@ from trimtab.simcore.traces.model import NONE, Codes
 class Jobs(NamedTuple):
     """A job that never ran is taken to start when the run ended, so that it cannot vanish from a mean."""
 
-    queue: Codes
+    queue: Codes  # NONE if only the policy queued it
     counted: Bools  # it enters the statistics
     ran: Bools
     submit_s: Floats
@@ -25,7 +25,7 @@ class Jobs(NamedTuple):
 
 def queued_jobs(run: Run) -> Jobs:
     pods = run.trace.pods
-    rows = np.flatnonzero(run.simulated & pods.is_queued)
+    rows = np.flatnonzero(run.queued)
     keys = np.where(pods.job.codes[rows] == NONE, len(pods.job.values) + rows, pods.job.codes[rows])
     order = np.argsort(keys, kind="stable")
     rows, firsts = rows[order], np.flatnonzero(np.diff(keys[order], prepend=NONE))

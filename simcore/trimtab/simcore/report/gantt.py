@@ -43,7 +43,7 @@ def gantt_charts(runs: Mapping[str, Run]) -> list[Block]:
     """Nothing unless the trace has queued jobs or a task graph. All runs show the same nodes and times."""
     runs = {name: run for name, run in runs.items() if (run.node >= 0).any()}
     first = next(iter(runs.values()), None)
-    if not first or not (first.trace.pods.is_queued.any() or len(first.trace.predecessors)):
+    if not first or not (any(run.queued.any() for run in runs.values()) or len(first.trace.predecessors)):
         return []
     whole = (first.first_s, max(first.first_s + 1, *(run.last_s for run in runs.values())))
     span = whole if first.simulated.sum() <= WHOLE_UP_TO_PODS else _busiest_stretch(first)

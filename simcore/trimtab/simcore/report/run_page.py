@@ -33,7 +33,7 @@ def run_page(run: Run, name: str) -> Page:
         Section("The most overloaded nodes", _worst_nodes(run)),
         *closing_sections(run.trace.notes),
     ]
-    subtitle = describe(run) + (f" · seed {run.seed}" if is_random(run.trace) else "")
+    subtitle = describe(run) + (f" · seed {run.seed}" if is_random(run.trace, run.policy) else "")
     return Page(f"Simulation of {name}", subtitle, _headline(run, figures), sections)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.cluster import CAPACITY, PODS, STOCK
 from trimtab.sandbox.api import path_of
-from trimtab.sandbox.manifests import make_pod
+from trimtab.sandbox.manifests import make_job, make_pod
 from trimtab.sandbox.processes import wait_for
 from trimtab.sandbox.release import NAME, NAMESPACE
 from trimtab.sandbox.sandbox import Sandbox
@@ -60,6 +60,11 @@ def test_s19_an_upgrade_keeps_the_certificate_and_an_uninstall_leaves_nothing_he
         trial = path_of("pods", namespace="shop") + "?dryRun=All"
         wait_for(lambda: "schedulingGates" in api.create(trial, held)["spec"], "the webhook to gate")
         sandbox.create_pod(held)
+        jobs = path_of("jobs", namespace="shop")
+        for index in range(5):
+            api.create(jobs, make_job(f"queued-{index}", "none", make_pod("queued", namespace="shop")))
+        states = [(job["spec"]["suspend"], job["metadata"].get("finalizers")) for job in api.items(jobs)]
+        assert states == [(True, None)] * 5
 
         secret = path_of("secrets", f"{NAME}-tls", NAMESPACE)
         certificate = api.get(secret)["data"]
@@ -69,6 +74,7 @@ def test_s19_an_upgrade_keeps_the_certificate_and_an_uninstall_leaves_nothing_he
 
         release.uninstall()
         assert "schedulingGates" not in api.get(path_of("pods", "held", "shop"))["spec"]
+        assert [job["spec"]["suspend"] for job in api.items(jobs)] == [False] * 5
         assert api.items(path_of("schedulingpolicies")) == []
 
         api.delete(path_of("pods", namespace="shop"))

@@ -1,4 +1,4 @@
-"""Commands that ask a live cluster about its pods, or free them."""
+"""Commands that ask a live cluster about its pods and Jobs, or free them."""
 
 import json
 from typing import Annotated, Any
@@ -6,12 +6,15 @@ from urllib.parse import quote
 
 import typer
 
+from trimtab.cli.asking import AsJson, EveryNamespace, Server, print_table
 from trimtab.cli.operator import Context
+from trimtab.cli.queue import print_job
 from trimtab.scoring.errors import InputError, TrimtabError
+from trimtab.simcore.wording import counted
 
-Server = Annotated[
-    str | None, typer.Option(help="The https address of the operator's API. By default it is looked up.")
-]
+_PLURALS = dict.fromkeys(("", "po", "pod", "pods"), "pods") | dict.fromkeys(
+    ("job", "jobs", "job.batch"), "jobs"
+)
 
 _OUTCOMES = {
     "ranked": "Trimtab ranked {chosen} first of {nodes}.",
@@ -22,48 +25,55 @@ _OUTCOMES = {
 
 
 def explain(
-    pod: Annotated[str, typer.Argument(metavar="pod/NAME")],
+    subject: Annotated[str, typer.Argument(metavar="pod/NAME|job/NAME")],
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="By default, the context's.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     context: Context = None,
     server: Server = None,
 ) -> None:
-    """Say why a pod went to its node, or why it still waits."""
+    """Say why a pod went to its node, or why a pod or a queued Job still waits."""
     from trimtab.operator.api.client import Api, namespace_of
     from trimtab.operator.httpapi.client import OperatorClient
 
-    kind, _, name = pod.rpartition("/")
-    if kind.lower() not in ("", "po", "pod", "pods") or not name.strip("."):
-        raise InputError(f"expected pod/NAME, not {pod!r}")
+    kind, _, name = subject.rpartition("/")
+    plural = _PLURALS.get(kind.lower())
+    if not plural or not name.strip("."):
+        raise InputError(f"expected pod/NAME or job/NAME, not {subject!r}")
     client = OperatorClient(Api.connect(context), server)
     namespace, name = (quote(part, safe="") for part in (namespace or namespace_of(context), name))
-    explanation = client.get(f"/namespaces/{namespace}/pods/{name}/explanation")
+    explanation = client.get(f"/namespaces/{namespace}/{plural}/{name}/explanation")
     if as_json:
         print(json.dumps(explanation, indent=2))
+    elif plural == "jobs":
+        print_job(explanation)
     else:
         _print_explanation(explanation)
 
 
 def release(
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="By default, all.")] = None,
+    namespace: EveryNamespace = None,
     remove_webhook: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="First delete this webhook, so that nothing new is held."),
     ] = None,
     context: Context = None,
 ) -> None:
-    """Free every pod that Trimtab holds. This needs no operator."""
+    """Free every pod and Job that Trimtab holds. This needs no operator."""
     from trimtab.operator.api.client import Api
     from trimtab.operator.deferral import gates
+    from trimtab.operator.queues.release import release_jobs
 
     api = Api.connect(context)
     if remove_webhook:
         gates.remove_webhook(api, remove_webhook)
-    count, errors = gates.release_all(api, namespace)
-    print(f"Released {count:,} {'pod' if count == 1 else 'pods'}.")
-    if errors:
+    pods, pod_errors = gates.release_all(api, namespace)
+    print(f"Released {counted(pods, 'pod')}.")
+    jobs, job_errors = release_jobs(api, namespace)
+    if jobs:
+        print(f"Released {counted(jobs, 'Job')}.")
+    if errors := pod_errors + job_errors:
         raise TrimtabError(f"{len(errors):,} still held, the first because of {errors[0]}")
 
 
@@ -79,7 +89,7 @@ def _print_explanation(explanation: dict[str, Any]) -> None:
                 [_amount(row[key], row["resource"]) for key in ("requested", "used")] for row in listed
             ]
             rows = [[row["workload"], *pair] for row, pair in zip(listed, amounts, strict=True)]
-            _print_table(["Most over-requested", "Requested", "Used"], rows)
+            print_table(["Most over-requested", "Requested", "Used"], rows)
     if decision:
         _print_decision(decision, node)
     elif node:
@@ -108,16 +118,8 @@ def _print_decision(decision: dict[str, Any], node: str | None) -> None:
             ]
             for each in candidates
         ]
-        _print_table(["Node", "Rank", "Peak load", *map(str.capitalize, candidates[0]["terms"])], rows)
+        print_table(["Node", "Rank", "Peak load", *map(str.capitalize, candidates[0]["terms"])], rows)
 
 
 def _amount(value: float, resource: str) -> str:
     return f"{value:,.2f} cores" if resource == "cpu" else f"{value / 2**30:,.1f} GiB"
-
-
-def _print_table(heads: list[str], rows: list[list[str]]) -> None:
-    cells = [["".join(filter(str.isprintable, cell)) for cell in row] for row in (heads, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    print()
-    for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())

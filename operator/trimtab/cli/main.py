@@ -9,6 +9,7 @@ import typer
 from trimtab.cli import live, operator
 from trimtab.cli.compare import compare
 from trimtab.cli.demo import demo
+from trimtab.cli.queue import queue
 from trimtab.cli.sandbox import sandbox
 from trimtab.cli.simulate import simulate
 from trimtab.cli.tune import tune
@@ -19,6 +20,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(operator.operator)
 app.command()(operator.reset)
 app.command()(live.explain)
+app.command()(queue)
 app.command()(live.release)
 app.command()(demo)
 app.command()(sandbox)

@@ -3,11 +3,21 @@
 from typing import Any
 
 from trimtab.operator.api.client import GROUP, VERSION
+from trimtab.operator.queues.spec import QueueSpec
 from trimtab.scoring.document import Document
 from trimtab.scoring.policy import Policy
 
 _OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-_KEPT = ("type", "description", "enum", "minimum", "maximum", "maxItems", "x-kubernetes-int-or-string")
+_KEPT = (
+    "type",
+    "description",
+    "enum",
+    "minimum",
+    "maximum",
+    "maxItems",
+    "x-kubernetes-int-or-string",
+    "x-kubernetes-preserve-unknown-fields",
+)
 
 
 def definitions() -> list[dict[str, Any]]:
@@ -31,7 +41,14 @@ def definitions() -> list[dict[str, Any]]:
         ("Healthy", "number", ".spec.classifier.classes[0].count"),
         ("Overloaded", "number", ".spec.classifier.classes[1].count"),
     ]
+    queue_columns = [
+        ("Accepted", "string", condition("Accepted")),
+        *((key.capitalize(), "integer", f".status.{key}") for key in ("nodes", "waiting", "admitted")),
+    ]
+    run_times = _OPEN | {"description": "How long queued Jobs have run. Delete it to start learning afresh."}
     return [
+        _definition("Queue", "queues", "Cluster", schema_of(QueueSpec), queue_columns),
+        _definition("RunTimeModel", "runtimemodels", "Cluster", run_times, []),
         _definition("OverloadModel", "overloadmodels", "Cluster", model, model_columns),
         _definition("SchedulingPolicy", "schedulingpolicies", "Cluster", schema_of(Policy), policy_columns),
         _definition("WorkloadProfile", "workloadprofiles", "Namespaced", profile, profile_columns),

@@ -9,6 +9,7 @@ import sys
 from trimtab.operator.api.client import Api
 from trimtab.operator.cluster.cluster import compile_kernels
 from trimtab.operator.config import OperatorConfig
+from trimtab.operator.queues.passes import compile_planner
 from trimtab.operator.replica import Operator
 from trimtab.scoring.errors import TrimtabError
 
@@ -39,4 +40,5 @@ def run(config: OperatorConfig) -> None:
     sys.setswitchinterval(GIL_TURN_S)
     operator = Operator(config, Api.connect())
     compile_kernels()
+    compile_planner()
     asyncio.run(_run_until_signalled(operator))

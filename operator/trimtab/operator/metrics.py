@@ -37,6 +37,18 @@ class Metrics:
             buckets=_WAIT_BUCKETS_S,
             registry=self.registry,
         )
+        self.queued_jobs = self._gauge("queue_jobs", "Jobs of each Queue that exists.", "queue", "state")
+        self.job_writes = self._counter("job_writes", "Changes made to queued Jobs.", "action")
+        self.revisions = self._counter("plan_revisions", "Reservations that moved back.", "reason")
+        self.queue_wait = Histogram(
+            "trimtab_queue_wait_seconds",
+            "Time from a Job's creation until its admission.",
+            buckets=_WAIT_BUCKETS_S,
+            registry=self.registry,
+        )
+        self.plan_duration = Histogram(
+            "trimtab_plan_duration_seconds", "Time to plan one Queue.", registry=self.registry
+        )
         self.overloads = self._counter("overloads", "Overload events, from readings and signals alike.")
         self.overload_signals = self._counter(
             "overload_signals", "Signs of overload beside readings.", "signal"

@@ -4,10 +4,10 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 from trimtab.operator.api.client import JSON_PATCH, OWN_API, ApiError
+from trimtab.operator.api.conditions import conditions_of
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.metrics import Metrics
@@ -66,19 +66,7 @@ class PolicyFollower:
         return ""
 
     def _status(self, generation: int, stored: list[dict[str, Any]]) -> dict[str, Any]:
-        since = {(old.get("type"), old.get("status")): old.get("lastTransitionTime") for old in stored}
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        conditions = [
-            {
-                "type": name,
-                "status": str(good),
-                "reason": reason,
-                "message": message,
-                "observedGeneration": generation,
-                "lastTransitionTime": since.get((name, str(good))) or now,
-            }
-            for name, (good, reason, message) in sorted(self._conditions.items())
-        ]
+        conditions = conditions_of(self._conditions, generation, stored)
         accepted = self._accepted_spec or {}
         return self.details | {
             "observedGeneration": generation,

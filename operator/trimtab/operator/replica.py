@@ -11,6 +11,7 @@ from collections.abc import Coroutine
 from functools import partial
 from typing import Any
 
+from trimtab.operator.admission.jobs import suspend_job
 from trimtab.operator.admission.pods import gate_pod
 from trimtab.operator.admission.server import webhook_app
 from trimtab.operator.api.client import OWN_API, Api, ApiError
@@ -39,10 +40,16 @@ from trimtab.operator.monitoring import monitoring_app
 from trimtab.operator.policy import PolicyFollower
 from trimtab.operator.profiles.history import load_history
 from trimtab.operator.profiles.store import ProfileStore
+from trimtab.operator.queues import marks
+from trimtab.operator.queues.planner import Planner
+from trimtab.operator.queues.priorities import PriorityClass
+from trimtab.operator.queues.routes import QueueRoutes
+from trimtab.operator.queues.run_times import PATH as RUN_TIMES
+from trimtab.operator.queues.status import QUEUES, publish_statuses
 from trimtab.operator.serving import Certificate, serve
 from trimtab.operator.threads import off_loop
 from trimtab.operator.usage.sources import open_source
-from trimtab.simcore.kube.objects import Node, Pod
+from trimtab.simcore.kube.objects import Job, Node, Pod
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +79,9 @@ class Operator:
         self.decisions = Decisions(cluster.tables, metrics)
         self.backlog = Backlog(cluster.tables.stirred)
         self.releaser = Releaser(cluster, self.backlog, self.decisions, self.writer, self.events, metrics)
+        self.planner = Planner(
+            cluster, self.writer, self.events, metrics, config.scheduler_name, config.policy_name
+        )
 
         self._waiting_for = ["the policy"]
         self._tasks = asyncio.TaskGroup()  # if one task fails, the process ends and is started afresh
@@ -81,14 +91,14 @@ class Operator:
             await self._serve_monitoring()
             await self._catch_up()
             # The scheduler skips an extender that is not there, which beats advice from half a cluster.
-            extender = Extender(self.cluster, self.metrics, self.decisions)
+            extender = Extender(self.cluster, self.metrics, self.decisions, self.planner.jobs.planned_node)
             await serve(extender.app(), "127.0.0.1", self.config.extender_port)
             if self.config.https:
                 await self._serve_https(self.config.https)
             gc.freeze()  # else every full collection walks the whole cluster while a request waits
             self._waiting_for = []
             log.info("Ready")
-            self._start(self.releaser.run(), self.model.run(), self._keep_profiles())
+            self._start(self.releaser.run(), self.model.run(), self._keep_profiles(), self._run_queues())
             self._start(
                 self.policy.publish_status(self.writer), self.profiles.publish(), self.events.publish()
             )
@@ -104,11 +114,15 @@ class Operator:
         certificate, scheduler_name = Certificate(https.certificate_folder), self.config.scheduler_name
         self._start(certificate.keep_current())
 
-        mutators = {"Pod": partial(gate_pod, self.cluster.tables, scheduler_name)}
+        mutators = {
+            "Pod": partial(gate_pod, self.cluster.tables, scheduler_name),
+            "Job": partial(suspend_job, self.cluster.tables, scheduler_name),
+        }
         await serve(webhook_app(mutators, self.metrics), https.host, https.webhook_port, certificate.server)
 
         peers = Peers(https.peers, certificate.client)
         routes = Explainer(self.api, self.cluster, self.decisions, peers, scheduler_name).routes()
+        routes += QueueRoutes(self.planner).routes()
         await serve(
             api_app(routes, Access(self.api), self.metrics), https.host, https.api_port, certificate.server
         )
@@ -119,10 +133,24 @@ class Operator:
         await self._follow("/api/v1/nodes", Node, self.cluster.nodes, self.signals)
         await self._follow(f"{OWN_API}/workloadprofiles", Stored, self.profiles)
         await self._follow(f"{OWN_API}/overloadmodels", Stored, self.model)
-        await self._follow("/api/v1/pods", Pod, self.cluster.pods, self.backlog, self.decisions, self.signals)
+        mirrors = (self.cluster.pods, self.backlog, self.decisions, self.signals)
+        await self._follow("/api/v1/pods", Pod, *mirrors, self.planner.jobs.holds, self.planner.jobs.crews)
         self._waiting_for = ["a first reading of usage"]
         self._start(self.lease.run(), self.collector.run())
         await asyncio.wait([self._tasks.create_task(self.collector.tried.wait())], timeout=FIRST_READING_S)
+
+    async def _run_queues(self) -> None:
+        """Placement does not wait for these lists, and nothing is admitted before all of them are read."""
+        planner = self.planner
+        await self._follow(QUEUES, dict, planner.pools)
+        await self._follow(RUN_TIMES, Stored, planner.run_times)
+        await self._follow(
+            "/apis/scheduling.k8s.io/v1/priorityclasses", PriorityClass, planner.jobs.priorities
+        )
+        await self._follow(marks.JOBS, Job, planner.jobs, labelSelector=marks.QUEUE)
+        await planner.plan_all()
+        self._start(planner.run(), planner.run_times.publish(self.writer))
+        self._start(publish_statuses(planner, self.writer, self.metrics))
 
     async def _read_policy(self) -> None:
         while True:
@@ -132,7 +160,7 @@ class Operator:
                 log.warning("Cannot read the SchedulingPolicy yet: %s", error)
                 await asyncio.sleep(1)
 
-    async def _follow(self, path: str, kind: type[Any], *mirrors: Any) -> None:
+    async def _follow(self, path: str, kind: type[Any], *mirrors: Any, **selectors: str) -> None:
         def changed(item: Any) -> None:
             for mirror in mirrors:
                 mirror.changed(item)
@@ -141,8 +169,9 @@ class Operator:
             for mirror in mirrors:
                 mirror.deleted(uid)
 
-        self._waiting_for = [f"the list of {path.rpartition('/')[2]}"]
-        watch = Watch(self.api, path, kind, changed, deleted)
+        if self._waiting_for:  # a replica that is ready stays so
+            self._waiting_for = [f"the list of {path.rpartition('/')[2]}"]
+        watch = Watch(self.api, path, kind, changed, deleted, selectors)
         self._start(watch.run())
         await watch.synced.wait()
 

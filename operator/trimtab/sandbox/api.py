@@ -18,7 +18,14 @@ _GROUP_PATHS = {
     "apis/apps/v1": ("daemonsets", "deployments", "replicasets"),
     "apis/batch/v1": ("cronjobs", "jobs"),
     "apis/coordination.k8s.io/v1": ("leases",),
-    "apis/trimtab.dev/v1alpha1": ("overloadmodels", "queues", "schedulingpolicies", "workloadprofiles"),
+    "apis/scheduling.k8s.io/v1": ("priorityclasses",),
+    "apis/trimtab.dev/v1alpha1": (
+        "overloadmodels",
+        "queues",
+        "runtimemodels",
+        "schedulingpolicies",
+        "workloadprofiles",
+    ),
 }
 
 

@@ -1,4 +1,4 @@
-"""Builders of the Nodes and Pods that a sandbox plays."""
+"""Builders of the Nodes, Pods and Jobs that a sandbox plays."""
 
 from collections.abc import Mapping, Sequence
 
@@ -73,4 +73,22 @@ def make_pod(
             "containers": [{"name": "main", "image": "simulated", "resources": {"requests": requests or {}}}],
             **spec,
         },
+    }
+
+
+def make_job(name: str, queue: str, pod: Manifest, pods: int = 1, **spec: object) -> Manifest:
+    """Describe a queued Job of `pods` copies of `pod`, all at once. Further keywords go into its spec."""
+    template = {
+        "metadata": {key: pod["metadata"][key] for key in ("labels", "annotations")},
+        "spec": pod["spec"] | {"restartPolicy": "Never"},
+    }
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {
+            "name": name,
+            "namespace": pod["metadata"]["namespace"],
+            "labels": {"trimtab.dev/queue": queue},
+        },
+        "spec": {"parallelism": pods, "completions": pods, "template": template, **spec},
     }

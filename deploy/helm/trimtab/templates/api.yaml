@@ -21,7 +21,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [trimtab.dev]
-    resources: [explanations]
+    resources: [explanations, plans]
     verbs: [get]
 ---
 # Users who log in with a certificate have no token to show, so the CLI asks for one of this account.

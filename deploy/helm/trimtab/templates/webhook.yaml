@@ -35,3 +35,12 @@ webhooks:
         expression: "!has(object.spec.nodeName) || object.spec.nodeName == ''"
       - name: batch
         expression: has(object.spec.restartPolicy) && object.spec.restartPolicy != 'Always'
+  - name: jobs.trimtab.dev
+    {{- include "trimtab.webhook" . | nindent 4 }}
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE], scope: Namespaced}
+    objectSelector:
+      matchExpressions:
+        - {key: trimtab.dev/queue, operator: Exists}
+        - {key: kueue.x-k8s.io/queue-name, operator: DoesNotExist}

@@ -14,9 +14,16 @@ from trimtab.scoring.errors import TrimtabError
 GROUP, VERSION = "trimtab.dev", "v1alpha1"
 OWN_API = f"/apis/{GROUP}/{VERSION}"
 JSON_PATCH = "application/json-patch+json"
+MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 TIMEOUT_S = 10.0
+PAGE_OBJECTS = 500
+
+
+def collection_path(prefix: str, plural: str, namespace: str | None) -> str:
+    """The path of a namespace's objects or, without one, of the whole cluster's."""
+    return f"{prefix}/namespaces/{quote(namespace, safe='')}/{plural}" if namespace else f"{prefix}/{plural}"
 
 
 def pod_path(namespace: str, name: str = "") -> str:
@@ -72,6 +79,15 @@ class Api:
             if error.status == 404:
                 return None
             raise
+
+    def items(self, path: str, selectors: Mapping[str, str]) -> Iterator[Any]:
+        query = {**selectors, "limit": PAGE_OBJECTS}
+        while True:
+            page = self.call("GET", path, query=query)
+            yield from page["items"] or []
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
 
     def stream(
         self,

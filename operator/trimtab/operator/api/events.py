@@ -1,4 +1,4 @@
-"""Events on pods. They go out one at a time, so that a flood of them cannot crowd out other writes."""
+"""Events on pods and Jobs. They go out one at a time, so that a flood cannot crowd out other writes."""
 
 import asyncio
 from contextlib import suppress
@@ -17,12 +17,12 @@ class Events:
         self._writer = writer
         self._waiting: asyncio.Queue[dict[str, Any]] = asyncio.Queue(MAX_WAITING)
 
-    def warn(self, pod: Meta, reason: str, message: str) -> None:
+    def warn(self, about: Meta, reason: str, message: str, version: str = "v1", kind: str = "Pod") -> None:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        subject = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}
+        subject = {"name": about.name, "namespace": about.namespace, "uid": about.uid}
         event = {
-            "metadata": {"generateName": "trimtab-", "namespace": pod.namespace},
-            "involvedObject": {"apiVersion": "v1", "kind": "Pod", **subject},
+            "metadata": {"generateName": "trimtab-", "namespace": about.namespace},
+            "involvedObject": {"apiVersion": version, "kind": kind, **subject},
             "type": "Warning",
             "reason": reason,
             "message": message,

@@ -7,19 +7,18 @@ reads and decodes, and the event loop receives each object, then the full set of
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from trimtab.operator.api.client import Api, ApiError
+from trimtab.operator.api.client import PAGE_OBJECTS, Api, ApiError
 from trimtab.operator.threads import off_loop
 
 log = logging.getLogger(__name__)
 _Kind = TypeVar("_Kind")
 
-PAGE_OBJECTS = 500
 HANDOVER_OBJECTS = 25  # about a millisecond of the event loop
 WATCH_S = 240
 LONGEST_PAUSE_S = 8.0
@@ -54,6 +53,7 @@ class Watch(Generic[_Kind]):
     kind: type[_Kind]
     changed: Callable[[_Kind], None]
     deleted: Callable[[str], None]  # takes a UID
+    selectors: Mapping[str, str] = field(default_factory=dict)
     synced: asyncio.Event = field(default_factory=asyncio.Event)
     _uids: set[str] = field(default_factory=set)
 
@@ -76,7 +76,7 @@ class Watch(Generic[_Kind]):
             time.sleep(pause_s)
 
     def _list(self, loop: asyncio.AbstractEventLoop) -> str:
-        query: dict[str, Any] = {"limit": PAGE_OBJECTS}
+        query: dict[str, Any] = {**self.selectors, "limit": PAGE_OBJECTS}
         listed = set()
         while True:
             body = b"".join(self.api.stream("GET", self.path, query=query, timeout_s=60))
@@ -101,7 +101,7 @@ class Watch(Generic[_Kind]):
         query = {"watch": 1, "resourceVersion": version, "allowWatchBookmarks": 1, "timeoutSeconds": WATCH_S}
         rest = b""
         # Bookmarks come every minute, so a longer silence is a dead connection.
-        for chunk in self.api.stream("GET", self.path, query=query, timeout_s=90):
+        for chunk in self.api.stream("GET", self.path, query={**self.selectors, **query}, timeout_s=90):
             *lines, rest = (rest + chunk).split(b"\n")
             for line in lines:
                 event = msgspec.json.decode(line, type=_Event)

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from trimtab.operator.cluster.nodes import Nodes
 from trimtab.operator.cluster.pods import Pods
+from trimtab.operator.cluster.reserved import Reserved
 from trimtab.operator.cluster.tables import Tables
 from trimtab.operator.usage.source import Sample
 from trimtab.scoring import ledger, observation
@@ -31,6 +33,7 @@ class Cluster:
         self.tables = Tables()
         self.nodes = Nodes(self.tables)
         self.pods = Pods(self.tables)
+        self.reserved = Reserved()
         self._demand = np.zeros(1, DEMAND)[0]
         self.refresh()
 
@@ -58,9 +61,19 @@ class Cluster:
         self.pods.book(pod.metadata.uid, row, known[node_names[best]] if steers else None, now_s)
         return matches
 
+    def clear_of_reservations(self, pod: Pod, node_names: list[str], now_s: float) -> list[str]:
+        """Those of the nodes where the pod would take no room that a queue counts on."""
+        if not self.reserved.any:
+            return node_names
+        rows = np.array([self.nodes.rows.get(name, -1) for name in node_names], np.int64)
+        taken = self.reserved.taken_by(pod, self.pods.requests_of(pod), rows, now_s)
+        return list(compress(node_names, (~taken).tolist()))
+
     def find_room(self, pod: Pod, node_rows: Ints, now_s: float) -> Room | None:
         """Book a deferred pod on the best of these nodes that has real room for it, if any has."""
         self.pods.expire(now_s)
+        if self.reserved.any:
+            node_rows = node_rows[~self.reserved.taken_by(pod, self.pods.requests_of(pod), node_rows, now_s)]
         row, tables = self.pods.enrol(pod), self.tables
         matches = np.zeros(len(node_rows), MATCH)
         matches["node"] = node_rows

@@ -29,13 +29,14 @@ class Nodes:
         self.by_name: dict[str, Node] = {}
         self.rows: dict[str, int] = {}  # of nodes that exist; a pod can also name one that does not
         self._eligible: dict[bytes, tuple[list[str], Ints]] = {}  # by constraints
+        self.version = 0  # counts the changes to which nodes a pod may use
 
     def changed(self, node: Node) -> None:
         tables, name = self._tables, node.metadata.name
         self._names[node.metadata.uid] = name
         old = self.by_name.get(name)
         if old is None or old.spec != node.spec or old.metadata.labels != node.metadata.labels:
-            self._eligible = {}
+            self._eligible, self.version = {}, self.version + 1
         self.by_name[name] = node
         self.rows[name] = row = tables.node_row(name)
         tables.state.nodes["capacity"][row] = capacity_of(node, tables.policy.capacity)
@@ -47,7 +48,7 @@ class Nodes:
         name = self._names.pop(uid, "")
         if name in self.by_name and self.by_name[name].metadata.uid == uid:  # else it was made anew
             del self.by_name[name]
-            self._eligible = {}
+            self._eligible, self.version = {}, self.version + 1
             self._tables.state.nodes["has_reading"][self.rows.pop(name)] = False
 
     async def eligible(self, spec: PodSpec) -> tuple[list[str], Ints]:

@@ -104,7 +104,7 @@ class Pods:
     def _bind(self, pod: Pod) -> None:
         tables, meta = self._tables, pod.metadata
         row, node_row = self.enrol(pod), tables.node_row(pod.spec.node_name)
-        ledger.bind(tables.state, tables.settings, row, node_row, _bound_at_s(pod))
+        ledger.bind(tables.state, tables.settings, row, node_row, bound_at_s(pod))
         workload = tables.workloads.keys[int(tables.state.pods["workload"][row])]
         placed = Placed(row, (meta.namespace, meta.name), workload, pod.spec.host_network)
         self._bound[meta.uid] = self.by_key[placed.key] = placed
@@ -113,7 +113,7 @@ class Pods:
         return self._tables.counted(effective_requests(pod) | {"pods": 1})
 
 
-def _bound_at_s(pod: Pod) -> float:
+def bound_at_s(pod: Pod) -> float:
     """From the object, so that a restarted operator still knows which pods no reading can include yet."""
     now_s = time.time()
     scheduled = (c.last_transition_time for c in pod.status.conditions if c.type == "PodScheduled")

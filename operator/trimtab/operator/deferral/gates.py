@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from trimtab.operator.api.client import STRATEGIC_PATCH, Api, ApiError, pod_path
+from trimtab.operator.api.client import STRATEGIC_PATCH, Api, ApiError, collection_path, pod_path
 from trimtab.simcore.kube.objects import Pod
 
 GATE = "trimtab.dev/headroom"
@@ -16,7 +16,6 @@ PLANNED_NODE = "trimtab.dev/planned-node"  # an annotation, so that every replic
 
 _WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 _WEBHOOK_LINGERS_S = 2.0  # API servers hear of a deletion a little later, and may be in mid-call
-_PAGE_PODS = 500
 _PARALLEL_WRITES = 8
 
 
@@ -67,10 +66,5 @@ def is_overtaken(error: ApiError) -> bool:
 
 
 def _unplaced(api: Api, namespace: str | None) -> Iterator[Pod]:
-    query = {"fieldSelector": "spec.nodeName=", "limit": _PAGE_PODS}
-    while True:
-        page = api.call("GET", pod_path(namespace) if namespace else "/api/v1/pods", query=query)
-        yield from msgspec.convert(page["items"] or [], list[Pod])
-        if not (token := page["metadata"].get("continue")):
-            return
-        query["continue"] = token
+    items = api.items(collection_path("/api/v1", "pods", namespace), {"fieldSelector": "spec.nodeName="})
+    return (msgspec.convert(item, Pod) for item in items)

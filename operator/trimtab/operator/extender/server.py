@@ -1,8 +1,8 @@
 """The filter and prioritize verbs.
 
-The filter holds no pod back: at most, it narrows a released pod to the node that was planned for it.
+The filter holds no pod back: at most, it narrows a released or admitted pod to its planned node.
 Refused pods keep the scheduler spinning, autoscalers cannot see why they wait, and a crash would let them all
-go at once. Overload is avoided by rank instead.
+go at once. Overload and reserved room are avoided by rank instead.
 """
 
 import time
@@ -16,11 +16,19 @@ from trimtab.operator.explain.decisions import Decisions
 from trimtab.operator.extender import wire
 from trimtab.operator.metrics import Metrics
 from trimtab.scoring.errors import InputError
-from trimtab.scoring.placement.ranking import NO_OPINION
+from trimtab.scoring.placement.ranking import BEST, NO_OPINION
+from trimtab.simcore.kube.objects import Pod
 
 
 class Extender:
-    def __init__(self, cluster: Cluster, metrics: Metrics, decisions: Decisions) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        metrics: Metrics,
+        decisions: Decisions,
+        admitted_to: Callable[[Pod, list[str]], str | None] = lambda *_: None,
+    ) -> None:
+        self._admitted_to = admitted_to
         self._cluster, self._metrics, self._decisions = cluster, metrics, decisions
 
     def filter(self, body: bytes) -> bytes:
@@ -34,14 +42,22 @@ class Extender:
 
     def prioritize(self, body: bytes) -> bytes:
         request = wire.decode(body)
-        return wire.prioritize_reply(request.node_names, self._rank(request))
+        offered = request.node_names
+        clear = self._cluster.clear_of_reservations(request.pod, offered, time.time())
+        if len(clear) in (0, len(offered)):
+            return wire.prioritize_reply(offered, self._rank(request))
+        ranks = self._rank(wire.Request(request.pod, clear, None))  # a node that is left out gets no points
+        return wire.prioritize_reply(clear, ranks if any(ranks) else [BEST] * len(clear))
 
     def _planned_node(self, request: wire.Request) -> str | None:
         """A nomination comes first: pods were evicted to make room on that node."""
         planned = request.pod.metadata.annotations.get(PLANNED_NODE)
-        if planned and self._cluster.tables.policy.steers and not request.pod.status.nominated_node_name:
+        policy = self._cluster.tables.policy
+        if policy.mode != "active" or request.pod.status.nominated_node_name:
+            return None
+        if planned and policy.steers:
             return planned if planned in request.node_names else None
-        return None
+        return self._admitted_to(request.pod, request.node_names)
 
     def _rank(self, request: wire.Request) -> list[int]:
         now_s = time.time()

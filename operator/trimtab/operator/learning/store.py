@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from trimtab.operator.api.client import APPLY_PATCH, GROUP, OWN_API, VERSION, ApiError
-from trimtab.operator.api.stored import APPLY_AS_OWNER, NewerFormatError, Stored
+from trimtab.operator.api.client import ApiError
+from trimtab.operator.api.stored import NewerFormatError, Stored, store
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.learning import document
@@ -20,7 +20,6 @@ from trimtab.scoring.placement.learner import Learner
 
 log = logging.getLogger(__name__)
 
-PATH = f"{OWN_API}/overloadmodels"
 REPUBLISH_S = 60.0  # for what changes without an overload event
 REST_S = 0.25  # a storm of events shares one write
 
@@ -103,19 +102,8 @@ class ModelStore:
             return
         spec = document.describe(tables, self._learner)
         if (damaged := self._damaged) is not None:
-            await self._write(f"{self._name}-damaged", damaged, urgent=False)
+            await store(self._writer, "OverloadModel", f"{self._name}-damaged", damaged)
         if spec != self._published or damaged is not None:
-            await self._write(self._name, msgspec.to_builtins(spec), urgent)
+            await store(self._writer, "OverloadModel", self._name, msgspec.to_builtins(spec), urgent)
         self._published, self._checked_s = spec, time.monotonic()
         self._urgent, self._damaged = False, None
-
-    async def _write(self, name: str, spec: Any, urgent: bool) -> None:
-        body = {
-            "apiVersion": f"{GROUP}/{VERSION}",
-            "kind": "OverloadModel",
-            "metadata": {"name": name},
-            "spec": spec,
-        }
-        await self._writer.write(
-            "model", "PATCH", f"{PATH}/{name}", body, APPLY_PATCH, APPLY_AS_OWNER, urgent
-        )

@@ -1,4 +1,4 @@
-"""The parts of Pods and Nodes that scheduling needs. Decoding skips every other field.
+"""The parts of Pods, Jobs and Nodes that scheduling needs. Decoding skips every other field.
 
 Every field has a default, and an explicit null reads as absent, so `pod.spec.containers` and
 `pod.metadata.labels` can always be iterated. Only numbers whose absence matters are ever None.
@@ -169,6 +169,29 @@ class Pod(_Object, frozen=True):
     metadata: Lax[Meta] = Meta()
     spec: Lax[PodSpec] = PodSpec()
     status: Lax[PodStatus] = PodStatus()
+
+
+class JobSpec(_Object, frozen=True):
+    suspend: Lax[bool] = False
+    parallelism: Lax[int] = 1
+    completions: int | None = None
+    active_deadline_seconds: int | None = None
+    managed_by: Text = ""
+    template: Lax[Pod] = Pod()
+
+
+class JobStatus(_Object, frozen=True):
+    start_time: Text = ""
+    completion_time: Text = ""
+    succeeded: Lax[int] = 0
+    failed: Lax[int] = 0
+    conditions: Lax[tuple[Condition, ...]] = ()
+
+
+class Job(_Object, frozen=True):
+    metadata: Lax[Meta] = Meta()
+    spec: Lax[JobSpec] = JobSpec()
+    status: Lax[JobStatus] = JobStatus()
 
 
 class Taint(_Object, frozen=True):

@@ -1,0 +1,19 @@
+"""What the commands that ask the operator have in common."""
+
+from typing import Annotated
+
+import typer
+
+Server = Annotated[
+    str | None, typer.Option(help="The https address of the operator's API. By default it is looked up.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+EveryNamespace = Annotated[str | None, typer.Option("--namespace", "-n", help="By default, all.")]
+
+
+def print_table(heads: list[str], rows: list[list[str]]) -> None:
+    cells = [["".join(filter(str.isprintable, cell)) for cell in row] for row in (heads, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    print()
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

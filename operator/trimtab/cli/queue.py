@@ -1,0 +1,100 @@
+"""`trimtab queue`: who waits, until when, and for what."""
+
+import json
+import time
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from trimtab.cli.asking import AsJson, EveryNamespace, Server, print_table
+from trimtab.cli.operator import Context
+from trimtab.scoring.errors import InputError
+from trimtab.simcore.wording import counted, printable
+
+
+def queue(
+    name: Annotated[str | None, typer.Argument(help="By default, every Queue.")] = None,
+    namespace: EveryNamespace = None,
+    as_json: AsJson = False,
+    context: Context = None,
+    server: Server = None,
+) -> None:
+    """Show the order of waiting Jobs, their planned starts, and what blocks each."""
+    from trimtab.operator.api.client import Api
+    from trimtab.operator.httpapi.client import OperatorClient
+
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+    every = OperatorClient(Api.connect(context), server).get(f"{scope}/queues")
+    queues = [each for each in every if name in (None, each["name"])]
+    if name is not None and not queues:
+        known = ", ".join(each["name"] for each in every) or "none"
+        raise InputError(f"no accepted Queue is named {name!r}; there are: {known}")
+    if as_json:
+        print(json.dumps(queues, indent=2))
+    elif not queues:
+        print("There is no accepted Queue, and no Job names one.")
+    for place, each in enumerate([] if as_json else queues):
+        print(end="\n" if place else "")
+        _print_queue(each)
+
+
+def print_job(job: dict[str, Any]) -> None:
+    place = f", at position {job['position']:,}" if job["position"] else ""
+    print(printable(f"job/{job['name']} names the queue {job['queue']}{place}. {job['message']}"))
+    print(f"Start: {_start(job)}\nRun time: {_run_time(job)}")
+    if job["nodes"]:
+        print(printable(f"Nodes: {', '.join(job['nodes'])}"))
+    if revision := job["revision"]:
+        print(f"Moved back {_span(time.time() - revision['time'])} ago: {revision['message']}")
+    if job["advice"]:
+        print(job["advice"])
+
+
+def _print_queue(shown: dict[str, Any]) -> None:
+    jobs, more = shown["jobs"], f" and up to {shown['nodesToCome']:,} more" if shown["nodesToCome"] else ""
+    pool = f"{shown['discipline']} on {counted(shown['nodes'], 'node')}{more}"
+    print(f"Queue {shown['name']}: {pool if shown['discipline'] else 'missing'}, {counted(len(jobs), 'Job')}")
+    rows = [
+        [
+            str(job["position"] or "-"),
+            f"{job['namespace']}/{job['name']}",
+            str(job["pods"]),
+            _run_time(job),
+            _start(job),
+            job["message"] + (f" Moved back: {job['revision']['message']}" if job["revision"] else ""),
+        ]
+        for job in jobs
+    ]
+    if rows:
+        print_table(["#", "Job", "Pods", "Run time", "Start", "Why"], rows)
+    if advice := next((job["advice"] for job in jobs if job["advice"]), None):
+        print(f"\nA Job with an unknown run time counts as long. {advice}")
+
+
+def _start(job: dict[str, Any]) -> str:
+    if job["start"] is None:
+        return "-"
+    ahead_s = job["start"] - time.time()
+    return (
+        f"{_span(-ahead_s)} ago"
+        if job["startKind"] == "admission"
+        else f"in {_span(ahead_s)} ({job['startKind']})"
+    )
+
+
+def _run_time(job: dict[str, Any]) -> str:
+    seconds = job["estimateSeconds"]
+    return "unknown" if seconds is None else f"{_span(seconds)} ({job['estimateSource']})"
+
+
+def _span(seconds: float) -> str:
+    """
+    >>> [_span(seconds) for seconds in (-1, 59.6, 3725, 200_000)]
+    ['0s', '1m00s', '1h02m', '2d07h']
+    """
+    whole = max(0, round(seconds))
+    for large, size, small, part in (("d", 86400, "h", 3600), ("h", 3600, "m", 60), ("m", 60, "s", 1)):
+        if whole >= size:
+            return f"{whole // size}{large}{whole % size // part:02}{small}"
+    return f"{whole}s"

@@ -1,0 +1,131 @@
+"""The leader's writes to Jobs: admitting, rolling back a failed start, releasing, and Warnings."""
+
+import asyncio
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+from trimtab.operator.api.client import MERGE_PATCH, ApiError
+from trimtab.operator.api.events import Events
+from trimtab.operator.api.writer import Writer
+from trimtab.operator.metrics import Metrics
+from trimtab.operator.queues import marks
+from trimtab.operator.queues.entries import Entry
+from trimtab.operator.queues.jobs import Jobs
+from trimtab.operator.queues.marks import Admission, Patch, Retry, Stage
+from trimtab.operator.queues.pools import Pool
+from trimtab.operator.queues.spec import QueueSpec
+from trimtab.operator.queues.wording import STAGES
+from trimtab.simcore.kube.jobs import has_condition
+
+PARALLEL_WRITES = 8
+RETRY_S, REFUSED_S, LONGEST_BACKOFF_S = 1.0, 60.0, 3600.0
+
+
+@dataclass
+class Admitter:
+    jobs: Jobs
+    writer: Writer
+    events: Events
+    metrics: Metrics
+    _slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(PARALLEL_WRITES))
+    _writes: set[asyncio.Task[None]] = field(default_factory=set)
+
+    def admit(self, entry: Entry, pool: Pool, nodes: list[str | None], now_s: float) -> None:
+        job = entry.job
+        admission = Admission(
+            time=round(now_s, 3),
+            pods=len(nodes),
+            nodes={} if None in nodes else dict(Counter(filter(None, nodes))),
+            estimate_seconds=None if math.isnan(entry.estimate_s) else entry.estimate_s,
+            finished_before=job.status.succeeded + job.status.failed,
+            own_affinity=job.spec.template.spec.affinity.node_affinity.required,
+        )
+        self.jobs.assume(entry, admission)
+        self._send(entry, "admitted", marks.admitting(job, admission, pool.spec.node_selector))
+
+    def release(self, entry: Entry) -> None:
+        if not entry.writing:
+            self._send(entry, "released", marks.releasing(entry.job))
+
+    def attend(self, entry: Entry, spec: QueueSpec, now_s: float) -> None:
+        """Take the next step for a Job that is neither in line nor running whole."""
+        if entry.writing:
+            return
+        if entry.stage == Stage.ADMITTED and entry.admission:
+            self._roll_back_if_stuck(entry, entry.admission, spec, now_s)
+        elif entry.stage == Stage.WITHDRAWN and entry.admission:
+            self._requeue_once_gone(entry, entry.admission)
+        elif entry.obstacle and entry.obstacle[0] != "BackingOff":
+            self.warn(entry, *entry.obstacle)
+        elif entry.stage in (Stage.NOT_HELD, Stage.OTHER_SCHEDULER):
+            self.warn(entry, entry.stage, STAGES[entry.stage])
+
+    def warn(self, entry: Entry, reason: str, message: str) -> None:
+        """Once for each Job and reason."""
+        if reason not in entry.warned and self.writer.lease.held:
+            entry.warned.add(reason)
+            self.events.warn(entry.job.metadata, reason, message, "batch/v1", "Job")
+
+    def _roll_back_if_stuck(self, entry: Entry, admission: Admission, spec: QueueSpec, now_s: float) -> None:
+        """Once a Job has started whole, it is taken back only if that stops no pod."""
+        crew, scaling = self.jobs.crews.of(entry.uid), None if admission.nodes else spec.scaling
+        timeout_s = scaling.timeout_seconds if scaling else spec.start_timeout_seconds
+        since_s = min(crew.unbound.values(), default=now_s) if entry.started else entry.start_s
+        if now_s - since_s < timeout_s or (entry.started and crew.bound):
+            return
+        attempts = max(0, marks.retry_of(entry.job).attempts)
+        rest_s = min(timeout_s * 2 ** min(attempts, 12), LONGEST_BACKOFF_S)
+        retry = Retry(attempts + 1, round(now_s + rest_s))
+        self._send(entry, "rolled_back", marks.withdrawing(entry.job, admission, retry))
+        entry.warned.discard("RolledBack")
+        progress = f"{len(crew.bound)} of its {admission.pods} pods had a node after {timeout_s:g} s"
+        self.warn(entry, "RolledBack", f"Only {progress}. It rejoins the queue in {rest_s:g} s.")
+
+    def _requeue_once_gone(self, entry: Entry, admission: Admission) -> None:
+        job, crew = entry.job, self.jobs.crews.of(entry.uid)
+        if crew.bound or crew.unbound or not has_condition(job, "Suspended"):
+            return
+        if job.status.start_time:
+            self._send(entry, "reset", marks.forgetting_start(job), "/status")
+        else:
+            self._send(entry, "requeued", marks.requeueing(job, admission))
+
+    def _send(self, entry: Entry, action: str, patch: Patch, subresource: str = "") -> None:
+        entry.writing = True
+        write = asyncio.create_task(self._write(entry, action, patch, subresource))
+        self._writes.add(write)
+        write.add_done_callback(self._writes.discard)
+
+    async def _write(self, entry: Entry, action: str, patch: Patch, subresource: str) -> None:
+        """A write that got no answer may have taken effect, so its room stays held while it is repeated."""
+        job, version = entry.job, patch["metadata"]["resourceVersion"]
+        path = marks.path_of(job) + subresource
+
+        def is_current() -> bool:
+            return entry.job.metadata.resource_version == version and entry.uid in self.jobs.entries
+
+        while is_current() and self.writer.lease.held:
+            try:
+                async with self._slots:
+                    await self.writer.write("job", "PATCH", path, patch, MERGE_PATCH, urgent=True)
+            except ApiError as error:
+                if error.status in (404, 409):
+                    return  # the watch is about to say what became of it
+                if 400 <= error.status < 500 and error.status != 429:
+                    self.warn(entry, "WriteRefused", f"Trimtab could not change the Job: {error}"[:1000])
+                    if action == "admitted" and is_current():
+                        entry.not_before_s = (entry.admission.time if entry.admission else 0) + REFUSED_S
+                    else:
+                        await asyncio.sleep(REFUSED_S)
+                    break
+                await asyncio.sleep(RETRY_S)
+            else:
+                self.metrics.job_writes.labels(action).inc()
+                if action == "admitted":
+                    self.metrics.queue_wait.observe(max(0.0, entry.start_s - entry.submit_s))
+                return
+        if is_current():
+            entry.writing = False
+            if action == "admitted":
+                self.jobs.assume(entry, None)

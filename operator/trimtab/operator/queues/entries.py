@@ -1,0 +1,98 @@
+"""One labelled Job, as the queue knows it."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.cluster.nodes import constraints_of
+from trimtab.operator.queues import marks
+from trimtab.operator.queues.marks import Admission, Stage
+from trimtab.scoring.resources import CPU, Floats
+from trimtab.simcore.kube.identity import workload_of
+from trimtab.simcore.kube.jobs import deadline_s, pod_of, pods_at_once
+from trimtab.simcore.kube.objects import Job, PodSpec, parse_time_s
+
+LONGEST_ESTIMATE_S = 1e9
+
+
+class Lineage(NamedTuple):
+    """What the run-time estimator knows a Job by."""
+
+    workload: str
+    user: str | None
+    limit_s: float | None
+    width: float
+
+
+class Ask(NamedTuple):
+    spec: PodSpec
+    constraints: bytes
+    pods: int
+    requests: Floats
+    lineage: Lineage
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    job: Job
+    ask: Ask
+    stage: Stage
+    admission: Admission | None
+    arrival: int  # creation times are whole seconds
+    writing: bool = False  # a patch for this version of the Job has gone out
+    started: bool = False  # all its pods have been bound since it was admitted
+    not_before_s: float = 0.0
+    estimate_s: float = math.nan
+    places: list[tuple[str, int]] = field(default_factory=list)  # its keys among the holds
+    obstacle: tuple[str, str] | None = None  # a reason and message, while it cannot be planned
+    revision: tuple[float, str] | None = None  # when and why its reservation last moved back
+    warned: set[str] = field(default_factory=set)
+
+    @property
+    def uid(self) -> str:
+        return self.job.metadata.uid
+
+    @property
+    def queue(self) -> str:
+        return self.job.metadata.labels.get(marks.QUEUE, "")
+
+    @property
+    def submit_s(self) -> float:
+        return parse_time_s(self.job.metadata.creation_timestamp) or 0.0
+
+    @property
+    def start_s(self) -> float:
+        """When it was admitted or, if its user paused it since, resumed."""
+        return max(
+            self.admission.time if self.admission else 0, parse_time_s(self.job.status.start_time) or 0
+        )
+
+
+def ask_of(job: Job, cluster: Cluster) -> Ask:
+    pod, namespace = pod_of(job), job.metadata.namespace
+    requests, user = cluster.pods.requests_of(pod), pod.metadata.annotations.get(marks.USER, "").strip()
+    limit_s = min(deadline_s(job), stated_estimate_s(job) or math.inf)
+    lineage = Lineage(
+        f"{namespace}/{workload_of(pod)}",
+        f"{namespace}/{user}" if user else None,
+        limit_s if limit_s < math.inf else None,
+        float(requests[CPU]) * pods_at_once(job, 0),
+    )
+    pods = max(1, pods_at_once(job, job.status.succeeded))
+    return Ask(pod.spec, constraints_of(pod.spec), pods, requests, lineage)
+
+
+def stated_estimate_s(job: Job) -> float | None:
+    """An unreadable annotation counts as none, and earns a Warning."""
+    with suppress(ValueError):
+        if 0 < (seconds := float(estimate_text(job) or "")) <= LONGEST_ESTIMATE_S:
+            return seconds
+    return None
+
+
+def estimate_text(job: Job) -> str | None:
+    return job.spec.template.metadata.annotations.get(marks.ESTIMATE) or job.metadata.annotations.get(
+        marks.ESTIMATE
+    )

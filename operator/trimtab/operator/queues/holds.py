@@ -1,0 +1,90 @@
+"""What holds room on each node, and until when: bound pods, and the places of admitted pods."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.cluster.pods import bound_at_s
+from trimtab.operator.queues.marks import ADMITTED_BY
+from trimtab.operator.queues.table import Table
+from trimtab.scoring.forecast.run_times import corrected_s
+from trimtab.scoring.jit import Records, record
+from trimtab.scoring.resources import Floats
+from trimtab.scoring.state import MAX_COUNTED
+from trimtab.simcore.kube.identity import is_batch
+from trimtab.simcore.kube.objects import Meta, Pod, parse_time_s
+from trimtab.simcore.kube.requests import holds_capacity
+
+HOLD = record(
+    used="?",
+    node="i8",  # the cluster's row
+    requests=("f8", MAX_COUNTED),
+    awaited="?",  # its pod has yet to be bound
+    gone_by_s="f8",  # for a pod that is being deleted
+    start_s="f8",
+    estimate_s="f8",  # infinite for a service, NaN if unknown
+    limit_s="f8",
+)
+
+# Starting, stopping and reporting take a moment. To call such a pod overdue would open a hole that is none.
+WRAP_UP_S, MOMENT_S = 10.0, 0.5
+MAX_NEWCOMERS = 1000
+
+
+class Newcomer(NamedTuple):
+    pod: Meta
+    node: str
+
+
+class Holds:
+    def __init__(self, cluster: Cluster, stir: Callable[[], None]) -> None:
+        self.table = Table(HOLD)
+        self.newcomers = deque[Newcomer](maxlen=MAX_NEWCOMERS)  # from outside, since the last pass
+        self._cluster, self._stir = cluster, stir
+
+    def changed(self, pod: Pod) -> None:
+        """Call it after the cluster's own mirror of pods."""
+        meta, state = pod.metadata, self._cluster.tables.state
+        placed = self._cluster.pods.by_key.get((meta.namespace, meta.name))
+        if not holds_capacity(pod) or placed is None:
+            return self.deleted(meta.uid)
+        node, requests = state.pods["node"][placed.row], state.pods["requests"][placed.row]
+        gone_by_s = parse_time_s(meta.deletion_timestamp) or math.inf
+        if (row := self.table.rows.by_key.get(meta.uid)) is not None:
+            self.table.records["requests"][row], self.table.records["gone_by_s"][row] = requests, gone_by_s
+            return None
+        limit_s = pod.spec.active_deadline_seconds or math.inf
+        estimate_s = math.nan if is_batch(pod) and limit_s == math.inf else limit_s
+        start_s = bound_at_s(pod)
+        self.table.put(meta.uid, node, requests, False, gone_by_s, start_s, estimate_s, limit_s)
+        if ADMITTED_BY not in meta.annotations:
+            self.newcomers.append(Newcomer(meta, pod.spec.node_name))
+        return self._stir()
+
+    def deleted(self, uid: str) -> None:
+        if self.table.drop(uid):
+            self._stir()
+
+    def expect(self, pod_uid: str, start_s: float | None, estimate_s: float, limit_s: float) -> None:
+        """Give a pod the times of its Job."""
+        if (row := self.table.rows.by_key.get(pod_uid)) is not None:
+            hold = self.table.records[row]
+            hold["start_s"] = hold["start_s"] if start_s is None else start_s
+            hold["estimate_s"], hold["limit_s"] = estimate_s, limit_s
+
+
+def expected_ends_s(holds: Records, now_s: float, unknown_s: float) -> Floats:
+    """Always in the future, because room is free only once its pod has gone."""
+    estimate_s = np.where(np.isnan(holds["estimate_s"]), unknown_s, holds["estimate_s"])
+    end_s = holds["start_s"] + estimate_s
+    for row in np.flatnonzero(end_s + WRAP_UP_S <= now_s).tolist():
+        start_s = holds["start_s"][row]
+        end_s[row] = start_s + corrected_s(estimate_s[row], holds["limit_s"][row], now_s - start_s)
+    leaving = np.isfinite(holds["gone_by_s"])
+    end_s[leaving] = holds["gone_by_s"][leaving]
+    end_s[leaving & (end_s + WRAP_UP_S <= now_s)] = np.nan  # stuck, as on a node that does not answer
+    return np.asarray(np.maximum(end_s, now_s + MOMENT_S))

@@ -1,0 +1,192 @@
+"""Follows labelled Jobs, and keeps their rows among the waiting and the holds.
+
+An event only marks its Job. Rows are written before a pass, a few at a time, so the extender never waits.
+"""
+
+import asyncio
+import itertools
+import math
+import time
+from collections.abc import Callable, Collection
+
+from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.queues import marks
+from trimtab.operator.queues.crews import Crews
+from trimtab.operator.queues.entries import Entry, ask_of
+from trimtab.operator.queues.holds import Holds
+from trimtab.operator.queues.marks import Admission, Stage
+from trimtab.operator.queues.pools import Pools
+from trimtab.operator.queues.priorities import Priorities
+from trimtab.operator.queues.run_times import RunTimeStore
+from trimtab.operator.queues.table import Table
+from trimtab.scoring.jit import record
+from trimtab.scoring.state import MAX_COUNTED
+from trimtab.simcore.kube.identity import controller_of
+from trimtab.simcore.kube.jobs import has_condition, pods_at_once
+from trimtab.simcore.kube.objects import Job, Pod
+
+WAITING = record(
+    used="?",
+    entry="O",
+    ask="O",  # as it was when the row was written
+    queue="i8",  # the hash of its name
+    workload="i8",  # likewise
+    pods="i8",
+    requests=("f8", MAX_COUNTED),
+    submit_s="f8",
+    arrival="i8",
+    priority="i8",
+    estimate_s="f8",
+)
+
+ALREADY_ADMITTED = 2**32  # above every PriorityClass
+JOBS_PER_TURN = 25  # about a millisecond of the event loop
+
+
+class Jobs:
+    def __init__(
+        self,
+        cluster: Cluster,
+        pools: Pools,
+        run_times: RunTimeStore,
+        scheduler_name: str,
+        stir: Callable[[], None],
+    ) -> None:
+        self.entries: dict[str, Entry] = {}  # by UID
+        self.waiting = Table(WAITING)
+        self.watched: dict[str, Entry] = {}  # those that a timer or a write may have to move on
+        self.admitted: dict[str, set[str]] = {}  # UIDs by queue
+        self.holds, self.crews = Holds(cluster, stir), Crews(self.touch)
+        self.priorities = Priorities(self.touch_all)
+        self.scheduler_name = scheduler_name
+        self._cluster, self._pools, self._run_times, self._stir = cluster, pools, run_times, stir
+        self._touched: set[str] = set()
+        self._arrivals = itertools.count()
+
+    def changed(self, job: Job) -> None:
+        entry, stage = self.entries.get(job.metadata.uid), marks.stage_of(job, self.scheduler_name)
+        before = entry.job if entry else None
+        if before and before.metadata.resource_version == job.metadata.resource_version:
+            return  # listed again, which must not undo an admission that is on its way
+        ask, admission = ask_of(job, self._cluster), marks.admission_of(job)
+        if entry and before:
+            self.admitted.get(entry.queue, set()).discard(entry.uid)
+            if before.spec == job.spec and (entry.ask.pods, entry.ask.lineage) == (ask.pods, ask.lineage):
+                ask = entry.ask
+            entry.job, entry.ask, entry.stage, entry.admission = job, ask, stage, admission
+            entry.writing, entry.started = False, entry.started and stage == Stage.ADMITTED
+        else:
+            entry = self.entries[job.metadata.uid] = Entry(job, ask, stage, admission, next(self._arrivals))
+        entry.not_before_s = max(entry.not_before_s, marks.retry_of(job).not_before)
+        if (
+            admission
+            and has_condition(job, "Complete")
+            and not (before and has_condition(before, "Complete"))
+        ):
+            self._learn(entry, seen_running=before is not None)
+        self.touch(entry.uid)
+
+    def deleted(self, uid: str) -> None:
+        if entry := self.entries.pop(uid, None):
+            self._clear(entry)
+            self._stir()
+
+    def touch(self, uid: str) -> None:
+        self._touched.add(uid)
+        self._stir()
+
+    def touch_all(self) -> None:
+        self._touched.update(self.entries)
+        self._stir()
+
+    def assume(self, entry: Entry, admission: Admission | None) -> None:
+        """Count an admission before its write, or take it back. The Job's next version overrules this."""
+        entry.stage, entry.admission = Stage.ADMITTED if admission else Stage.WAITING, admission
+        self.touch(entry.uid)
+
+    def planned_node(self, pod: Pod, offered: Collection[str]) -> str | None:
+        entry = self.entries.get(controller_of(pod).uid)
+        if entry and entry.stage == Stage.ADMITTED and entry.admission and entry.admission.nodes:
+            return self.crews.join(pod).send(pod.metadata.uid, entry.admission.nodes, offered)
+        return None
+
+    async def settle(self) -> None:
+        """On return the tables agree with every event so far."""
+        count = 0
+        while self._touched:
+            if entry := self.entries.get(self._touched.pop()):
+                self._clear(entry)
+                self._enter(entry, time.time())
+            if (count := count + 1) % JOBS_PER_TURN == 0:
+                await asyncio.sleep(0)
+
+    def _clear(self, entry: Entry) -> None:
+        self.waiting.drop(entry.uid)
+        self.watched.pop(entry.uid, None)
+        self.admitted.get(entry.queue, set()).discard(entry.uid)
+        while entry.places:
+            self.holds.table.drop(entry.places.pop())
+
+    def _enter(self, entry: Entry, now_s: float) -> None:
+        entry.obstacle = None
+        if entry.stage == Stage.ADMITTED and entry.admission:
+            self._hold_room(entry, entry.admission, now_s)
+        elif entry.stage == Stage.WAITING:
+            self._line_up(entry, now_s)
+        elif entry.stage in (Stage.WITHDRAWN, Stage.NOT_HELD, Stage.OTHER_SCHEDULER):
+            self.watched[entry.uid] = entry
+
+    def _line_up(self, entry: Entry, now_s: float) -> None:
+        pool, class_name = self._pools.by_name.get(entry.queue), entry.ask.spec.priority_class_name
+        priority = self.priorities.value_of(class_name)
+        if pool is None:
+            entry.obstacle = (
+                "QueueNotFound",
+                f"No accepted Queue is named {entry.queue!r}. It waits for one.",
+            )
+        elif priority is None:
+            entry.obstacle = ("PriorityClassNotFound", f"There is no PriorityClass {class_name!r} yet.")
+        elif now_s < entry.not_before_s:
+            entry.obstacle = ("BackingOff", "It could not be started, and rests before its next attempt.")
+        else:
+            entry.estimate_s = self._run_times.estimate_s(pool.policy.estimates, entry.ask.lineage)
+            self._put_waiting(entry, entry.ask.pods, priority)
+        if entry.obstacle:
+            self.watched[entry.uid] = entry
+
+    def _hold_room(self, entry: Entry, admission: Admission, now_s: float) -> None:
+        """Its bound pods end with it, and those still to come keep their places."""
+        crew, status, ask = self.crews.of(entry.uid), entry.job.status, entry.ask
+        succeeded = max(status.succeeded, len(crew.succeeded))
+        missing = pods_at_once(entry.job, succeeded) - len(crew.bound)
+        seen = len(crew.bound) + succeeded + status.failed - admission.finished_before
+        entry.started |= missing <= 0 or seen >= admission.pods
+        entry.estimate_s = admission.estimate_seconds or math.nan
+        times = (entry.estimate_s, ask.lineage.limit_s or math.inf)
+        self.admitted.setdefault(entry.queue, set()).add(entry.uid)
+        for uid in crew.bound:
+            self.holds.expect(uid, entry.start_s if admission.nodes else None, *times)
+        if missing <= 0:
+            return
+        self.watched[entry.uid] = entry
+        if not admission.nodes:  # planned afresh in each pass, as new nodes take the place of imagined ones
+            self._put_waiting(entry, missing, ALREADY_ADMITTED)
+        rows = self._cluster.nodes.rows
+        vacant = (rows[name] for name in crew.vacancies(admission.nodes).elements() if name in rows)
+        start_s = entry.start_s if entry.started else now_s
+        for place, row in enumerate(itertools.islice(vacant, missing)):
+            entry.places.append((entry.uid, place))
+            self.holds.table.put((entry.uid, place), row, ask.requests, True, math.inf, start_s, *times)
+
+    def _put_waiting(self, entry: Entry, pods: int, priority: int) -> None:
+        ask = entry.ask
+        names = (hash(entry.queue), hash(ask.lineage.workload))
+        turn = (entry.submit_s, entry.arrival, priority)
+        self.waiting.put(entry.uid, entry, ask, *names, pods, ask.requests, *turn, entry.estimate_s)
+
+    def _learn(self, entry: Entry, seen_running: bool) -> None:
+        pool = self._pools.by_name.get(entry.queue)
+        if self._run_times.learn(entry, pool.slowdowns if pool else None, seen_running):
+            rows = self.waiting.records
+            alike = rows["used"] & (rows["workload"] == hash(entry.ask.lineage.workload))
+            self._touched.update(other.uid for other in rows["entry"][alike])

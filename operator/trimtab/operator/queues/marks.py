@@ -1,0 +1,144 @@
+"""A Job's stage, read from the Job alone, and the patches that move it on.
+
+All that a new leader or `trimtab release` needs is on the Job. Every patch is a JSON merge patch guarded by
+the resourceVersion that it was decided on, so none can take effect twice.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+import msgspec
+from msgspec.structs import replace
+
+from trimtab.simcore.kube.jobs import has_ended
+from trimtab.simcore.kube.objects import Job, NodeSelector, NodeSelectorTerm, Requirement
+
+QUEUE = "trimtab.dev/queue"  # the label
+ESTIMATE = "trimtab.dev/estimate-seconds"
+USER = "trimtab.dev/user"
+ADMISSION = "trimtab.dev/admission"
+RETRY = "trimtab.dev/retry"
+RELEASED = "trimtab.dev/released"
+ADMITTED_BY = "trimtab.dev/admitted-by"  # on the template, and so on each pod
+
+JOBS = "/apis/batch/v1/jobs"
+_KUEUE = "kueue.x-k8s.io/queue-name"
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+Patch: TypeAlias = dict[str, Any]
+
+
+class Stage(StrEnum):
+    WAITING = "Waiting"
+    ADMITTED = "Admitted"
+    WITHDRAWN = "Withdrawn"  # suspended again after a failed start, until its pods have gone
+    PAUSED = "Paused"  # by its user, after it had started
+    RELEASED = "Released"
+    NOT_HELD = "NotHeld"
+    OTHER_SCHEDULER = "OtherScheduler"
+    OTHER_MANAGER = "OtherManager"
+    ENDED = "Ended"
+
+
+class Admission(msgspec.Struct, rename="camel", frozen=True):
+    time: float
+    pods: int
+    nodes: dict[str, int]  # pods by node; empty if some of the nodes have yet to come
+    estimate_seconds: float | None = None
+    finished_before: int = 0  # pods, in earlier attempts
+    own_affinity: NodeSelector | None = None
+    withdrawn: bool = False
+
+
+class Retry(msgspec.Struct, rename="camel", frozen=True):
+    attempts: int = 0
+    not_before: float = 0.0
+
+
+def path_of(job: Job) -> str:
+    return f"/apis/batch/v1/namespaces/{job.metadata.namespace}/jobs/{job.metadata.name}"
+
+
+def admission_of(job: Job) -> Admission | None:
+    try:
+        return msgspec.json.decode(job.metadata.annotations[ADMISSION], type=Admission)
+    except (KeyError, msgspec.DecodeError, RecursionError):
+        return None
+
+
+def retry_of(job: Job) -> Retry:
+    try:
+        return msgspec.json.decode(job.metadata.annotations[RETRY], type=Retry)
+    except (KeyError, msgspec.DecodeError, RecursionError):
+        return Retry()
+
+
+def stage_of(job: Job, scheduler_name: str) -> Stage:
+    admission = admission_of(job)
+    if _KUEUE in job.metadata.labels or job.spec.managed_by not in ("", "kubernetes.io/job-controller"):
+        return Stage.OTHER_MANAGER
+    if has_ended(job):
+        return Stage.ENDED
+    if job.spec.template.spec.scheduler_name != scheduler_name:
+        return Stage.OTHER_SCHEDULER
+    if admission and not admission.withdrawn:
+        return Stage.PAUSED if job.spec.suspend else Stage.ADMITTED
+    if not job.spec.suspend:
+        return Stage.RELEASED if RELEASED in job.metadata.annotations else Stage.NOT_HELD
+    if admission:
+        return Stage.WITHDRAWN
+    return Stage.PAUSED if job.status.start_time else Stage.WAITING
+
+
+def admitting(job: Job, admission: Admission, pool_labels: Mapping[str, str]) -> Patch:
+    """Unsuspend, with affinity for the planned nodes or, while those have no names, for the pool."""
+    own = admission.own_affinity
+    terms = own.node_selector_terms if own else (NodeSelectorTerm(),)
+    if admission.nodes:
+        names = [Requirement("metadata.name", "In", (name,)) for name in admission.nodes]
+        narrow = [replace(term, match_fields=(*term.match_fields, name)) for term in terms for name in names]
+    else:
+        pool = tuple(Requirement(key, "In", (value,)) for key, value in pool_labels.items())
+        narrow = [replace(term, match_expressions=term.match_expressions + pool) for term in terms]
+    required = NodeSelector(tuple(narrow)) if admission.nodes or pool_labels else own
+    template = _template(required, job.metadata.labels[QUEUE])
+    return _patch(job, {ADMISSION: _text(admission)}, suspend=False, template=template)
+
+
+def withdrawing(job: Job, admission: Admission, retry: Retry) -> Patch:
+    marks = {ADMISSION: _text(replace(admission, withdrawn=True)), RETRY: _text(retry)}
+    return _patch(job, marks, suspend=True)
+
+
+def forgetting_start(job: Job) -> Patch:
+    """For the status. The template of a Job with a start time cannot change."""
+    return {"metadata": {"resourceVersion": job.metadata.resource_version}, "status": {"startTime": None}}
+
+
+def requeueing(job: Job, admission: Admission) -> Patch:
+    return _patch(job, {ADMISSION: None}, template=_template(admission.own_affinity, None))
+
+
+def releasing(job: Job) -> Patch:
+    admission = admission_of(job)
+    unpinned = {"template": _template(admission.own_affinity, None)} if admission else {}
+    return _patch(job, {ADMISSION: None, RELEASED: "true"}, suspend=False, **unpinned)
+
+
+def _template(required: NodeSelector | None, queue: str | None) -> Patch:
+    return {
+        "metadata": {"annotations": {ADMITTED_BY: queue}},
+        "spec": {"affinity": {"nodeAffinity": {_REQUIRED: msgspec.json.decode(_text(required))}}},
+    }
+
+
+def _patch(job: Job, annotations: Mapping[str, str | None], **spec: Any) -> Patch:
+    return {
+        "metadata": {"resourceVersion": job.metadata.resource_version, "annotations": annotations},
+        "spec": spec,
+    }
+
+
+def _text(value: Any) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,139 @@
+"""One pass for one pool. Its inputs are copied on the event loop, and all the rest runs on another thread."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.queues.entries import Entry
+from trimtab.operator.queues.holds import expected_ends_s
+from trimtab.operator.queues.jobs import Jobs
+from trimtab.operator.queues.pools import Members, Pool
+from trimtab.scoring.forecast.run_times import RunTimes, corrected_s
+from trimtab.scoring.jit import Records
+from trimtab.scoring.policy import QueuePolicy
+from trimtab.scoring.queueing import thresholds
+from trimtab.scoring.queueing.model import CATEGORIES, SLOWDOWNS
+from trimtab.scoring.queueing.snapshot import Decision, Reservation, Running, Snapshot, Waiting, decide
+from trimtab.scoring.queueing.steering import ReservedRoom, reserved_room
+from trimtab.scoring.resources import CPU, Bools, Floats, Ints
+from trimtab.scoring.state import MAX_COUNTED
+
+
+class Inputs(NamedTuple):
+    now_s: float
+    policy: QueuePolicy
+    members: Members
+    allocatable: Floats  # of the real nodes
+    waiting: Records
+    holds: Records
+    slowdowns: Records
+
+
+@dataclass(frozen=True)
+class Plan:
+    inputs: Inputs  # with `waiting` in the decision's order of rows
+    entries: list[Entry]  # by row
+    columns: Ints  # the cluster's, that the snapshot counted
+    decision: Decision
+    room: ReservedRoom
+
+    def nodes_of(self, nodes: list[int]) -> list[str | None]:
+        """None stands for a node that has yet to come."""
+        return [self.inputs.members.name_of(node) for node in nodes]
+
+
+def gather(pool: Pool, jobs: Jobs, cluster: Cluster, now_s: float) -> Inputs:
+    waiting, holds, members = jobs.waiting.records, jobs.holds.table.records, pool.members
+    return Inputs(
+        now_s,
+        pool.policy,
+        members,
+        cluster.tables.state.nodes["allocatable"][members.rows],
+        waiting[waiting["used"] & (waiting["queue"] == hash(pool.name))],
+        holds[holds["used"] & np.isin(holds["node"], members.rows)],
+        pool.slowdowns.copy(),
+    )
+
+
+def make_plan(inputs: Inputs, before: Plan | None) -> Plan:
+    rows = inputs.waiting[np.lexsort((inputs.waiting["arrival"], inputs.waiting["submit_s"]))]
+    inputs, entries = inputs._replace(waiting=rows), rows["entry"].tolist()
+    asked = np.concatenate([rows["requests"], inputs.holds["requests"][inputs.holds["awaited"]]])
+    columns = np.flatnonzero(asked.any(axis=0) | (np.arange(MAX_COUNTED) == CPU))
+    allocatable = _allocatable(inputs, columns)
+    eligible, masks = _masks(inputs)
+    running, awaited = _running(inputs, columns, allocatable.shape[1])
+    requests = _widened(rows["requests"][:, columns], allocatable.shape[1])
+    waiting = Waiting(rows["pods"], requests, masks, rows["submit_s"], rows["priority"], rows["estimate_s"])
+    promised = _promised(before, inputs.members, entries) if before else {}
+    snapshot = Snapshot(inputs.now_s, allocatable, eligible, running, waiting, promised, inputs.slowdowns)
+    decision = decide(snapshot, inputs.policy)
+    return Plan(inputs, entries, columns, decision, reserved_room(snapshot, decision, awaited))
+
+
+def compile_planner() -> None:
+    """Plan one job, so that no pass has to wait for the compiler."""
+    one, first, policy = np.ones((1, 1)), np.zeros(1, np.int64), QueuePolicy()
+    waiting = Waiting(first + 1, one, first, one[0], first, one[0])
+    decide(Snapshot(1.0, one, one > 0, Running(first, one, one[0]), waiting), policy)
+    corrected_s(1.0, 1.0, 1.0)
+    thresholds.learn(np.zeros(CATEGORIES, SLOWDOWNS), 1.0, 1.0, 1.0, 1.0)
+    times = RunTimes()
+    times.learn("", None, None, 1.0, 1.0)
+    times.estimate_s(policy.estimates, "", None, None, 1.0)
+
+
+def _allocatable(inputs: Inputs, columns: Ints) -> Floats:
+    members = inputs.members
+    coming = np.tile(members.template_allocatable, (members.coming, 1))
+    allocatable = np.concatenate([inputs.allocatable, coming])[:, columns]
+    if members.coming and len(columns) < MAX_COUNTED:
+        # The allocator fills the fullest node first. A resource nobody asks for makes these the emptiest.
+        return np.column_stack([allocatable, np.arange(len(allocatable)) >= len(members.nodes)])
+    return allocatable
+
+
+def _widened(amounts: Floats, width: int) -> Floats:
+    return np.pad(amounts, ((0, 0), (0, width - amounts.shape[1])))
+
+
+def _masks(inputs: Inputs) -> tuple[Bools, Ints]:
+    members, asks = inputs.members, inputs.waiting["ask"].tolist()
+    kinds = {ask.constraints: ask.spec for ask in asks}
+    places = {constraints: place for place, constraints in enumerate(kinds)}
+    eligible = np.array([members.mask(*kind) for kind in kinds.items()], np.bool_)
+    masks = np.array([places[ask.constraints] for ask in asks], np.int64)
+    return eligible.reshape(len(kinds), len(members.nodes) + members.coming), masks
+
+
+def _running(inputs: Inputs, columns: Ints, width: int) -> tuple[Running, Ints]:
+    """The pods that never end become one for each node. Also returns the nodes where a pod is awaited."""
+    holds, rows = inputs.holds, inputs.members.rows
+    places = np.zeros(rows.max(initial=0) + 1, np.int64)
+    places[rows] = np.arange(len(rows))
+    nodes, requests = places[holds["node"]], _widened(holds["requests"][:, columns], width)
+    end_s = expected_ends_s(holds, inputs.now_s, inputs.policy.estimates.unknown_seconds)
+    endless, lasting = np.isinf(end_s), np.zeros((len(rows), width))
+    np.add.at(lasting, nodes[endless], requests[endless])
+    served = np.flatnonzero(lasting.any(axis=1))
+    running = Running(
+        np.concatenate([nodes[~endless], served]),
+        np.concatenate([requests[~endless], lasting[served]]),
+        np.concatenate([end_s[~endless], np.full(len(served), np.inf)]),
+    )
+    return running, nodes[holds["awaited"]]
+
+
+def _promised(before: Plan, members: Members, entries: list[Entry]) -> dict[int, Reservation]:
+    """The last pass's reservations, in this one's numbers."""
+    rows = {entry: row for row, entry in enumerate(entries)}
+    places: dict[str | None, int] = {node.metadata.name: place for place, node in enumerate(members.nodes)}
+    promised = {}
+    for old_row, (start_s, nodes) in before.decision.reservations.items():
+        if (row := rows.get(before.entries[old_row])) is not None:
+            if before.inputs.members is not members:
+                nodes = [places.get(name, -1) for name in before.nodes_of(nodes)]
+            promised[row] = Reservation(start_s, nodes)
+    return promised

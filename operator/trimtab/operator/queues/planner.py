@@ -1,0 +1,147 @@
+"""Plans every pool again after a change.
+
+Every replica plans, so its extender knows the reserved room and its API can answer. Only the leader acts.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from trimtab.operator.api.events import Events
+from trimtab.operator.api.writer import Writer
+from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.cluster.reserved import Reserved
+from trimtab.operator.metrics import Metrics
+from trimtab.operator.queues.admitter import Admitter
+from trimtab.operator.queues.entries import estimate_text, stated_estimate_s
+from trimtab.operator.queues.holds import Newcomer
+from trimtab.operator.queues.jobs import JOBS_PER_TURN, Jobs
+from trimtab.operator.queues.marks import ESTIMATE, Stage
+from trimtab.operator.queues.passes import Plan, gather, make_plan
+from trimtab.operator.queues.pools import Pool, Pools
+from trimtab.operator.queues.revisions import revisions
+from trimtab.operator.queues.run_times import RunTimeStore
+from trimtab.operator.queues.spec import QueueSpec
+from trimtab.operator.queues.wording import CAUSES, DECLARE
+from trimtab.operator.threads import off_loop
+from trimtab.scoring.queueing.outlook import Cause
+
+IDLE_S = 1.0  # reservations fall due, and leaders change, without any event
+SHORTEST_REST_S = 0.05
+_WITHOUT_A_QUEUE = QueueSpec()
+
+
+class Planner:
+    def __init__(
+        self,
+        cluster: Cluster,
+        writer: Writer,
+        events: Events,
+        metrics: Metrics,
+        scheduler_name: str,
+        name: str,
+    ) -> None:
+        self._stirred = asyncio.Event()
+        self.run_times = RunTimeStore(name)
+        self.pools: Pools = Pools(cluster, lambda: self.jobs.touch_all())
+        self.jobs: Jobs = Jobs(cluster, self.pools, self.run_times, scheduler_name, self._stirred.set)
+        self.plans: dict[str, Plan] = {}  # by queue; none where nothing waits or is awaited
+        self.planned_s: float | None = None
+        self._last_newcomers: list[Newcomer] = []  # some came after their own pool was planned
+        self._admitter = Admitter(self.jobs, writer, events, metrics)
+        self._cluster, self._lease, self._metrics = cluster, writer.lease, metrics
+
+    async def run(self) -> None:
+        while True:
+            self._stirred.clear()
+            started_s = time.monotonic()
+            await self.plan_all()
+            await asyncio.sleep(max(SHORTEST_REST_S, time.monotonic() - started_s))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(IDLE_S):
+                    await self._stirred.wait()
+
+    async def plan_all(self) -> None:
+        await self._attend()
+        plans, newcomers = {}, list[Newcomer]()
+        for name in list(self.pools.by_name):
+            await self._catch_up()
+            newcomers += self.jobs.holds.newcomers
+            self.jobs.holds.newcomers.clear()
+            if (pool := self.pools.by_name.get(name)) and (plan := await self._plan(pool)):
+                if before := self.plans.get(name):
+                    self._note_revisions(before, plan, [*reversed(newcomers), *self._last_newcomers])
+                plans[name] = plan
+                await self._carry_out(pool, plan)
+        self.plans, self.planned_s, self._last_newcomers = plans, time.time(), newcomers
+        self._publish_room()
+
+    async def _catch_up(self) -> None:
+        await self.jobs.settle()
+        while self.pools.refresh():
+            for uid in self.jobs.watched:  # their places are by node row
+                self.jobs.touch(uid)
+            await self.jobs.settle()
+
+    async def _plan(self, pool: Pool) -> Plan | None:
+        if not self.jobs.waiting.rows.by_key and not self.jobs.watched:
+            return None
+        inputs = gather(pool, self.jobs, self._cluster, time.time())
+        if not len(inputs.waiting) and not inputs.holds["awaited"].any():
+            return None
+        with self._metrics.plan_duration.time():
+            return await off_loop(make_plan, inputs, self.plans.get(pool.name))
+
+    async def _carry_out(self, pool: Pool, plan: Plan) -> None:
+        asks = plan.inputs.waiting["ask"]
+        for count, (row, nodes) in enumerate(plan.decision.admitted.items(), 1):
+            entry = plan.entries[row]
+            unchanged = entry.ask is asks[row] and entry.queue == pool.name and entry.uid in self.jobs.entries
+            if unchanged and entry.stage == Stage.WAITING and not entry.writing and self._acts:
+                self._admitter.admit(entry, pool, plan.nodes_of(nodes), time.time())
+            if count % JOBS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        for count, (entry, cause) in enumerate(zip(plan.entries, plan.decision.causes, strict=True), 1):
+            if cause == Cause.NEVER_FITS and entry.stage == Stage.WAITING:
+                self._admitter.warn(entry, *CAUSES[cause])
+            elif cause == Cause.UNKNOWN_RUN_TIME:
+                self._admitter.warn(entry, CAUSES[cause][0], f"It has no known run time. {DECLARE}")
+            if (text := estimate_text(entry.job)) and stated_estimate_s(entry.job) is None:
+                problem = f"{ESTIMATE} is ignored: {text[:64]!r} is not a positive number of seconds."
+                self._admitter.warn(entry, "InvalidEstimate", problem)
+            if count % (20 * JOBS_PER_TURN) == 0:
+                await asyncio.sleep(0)
+
+    async def _attend(self) -> None:
+        """Timers and Warnings, for the Jobs that the plan has no say in."""
+        await self._catch_up()
+        active = self._cluster.tables.policy.mode == "active"
+        entries = self.jobs.watched if active else self.jobs.entries
+        for count, entry in enumerate(list(entries.values()), 1):
+            now_s, pool = time.time(), self.pools.by_name.get(entry.queue)
+            if entry.obstacle and entry.obstacle[0] == "BackingOff" and entry.not_before_s <= now_s:
+                self.jobs.touch(entry.uid)
+            if self._lease.held and (active or entry.stage == Stage.WITHDRAWN):
+                self._admitter.attend(entry, pool.spec if pool else _WITHOUT_A_QUEUE, now_s)
+            elif self._lease.held and entry.stage == Stage.WAITING:
+                self._admitter.release(entry)
+            if count % (4 * JOBS_PER_TURN) == 0:
+                await asyncio.sleep(0)
+
+    def _note_revisions(self, before: Plan, plan: Plan, newcomers: list[Newcomer]) -> None:
+        for entry, reason, message in revisions(before, plan, newcomers):
+            entry.revision = (plan.inputs.now_s, message)
+            self._metrics.revisions.labels(reason).inc()
+            if reason in ("RoomTaken", "NodeLost"):
+                self._admitter.warn(entry, reason, f"Its start was moved back. {message}")
+
+    def _publish_room(self) -> None:
+        reserved = Reserved(len(self._cluster.tables.state.nodes))
+        if self._cluster.tables.policy.mode == "active":
+            for plan in self.plans.values():
+                reserved.add(plan.inputs.members.rows, plan.columns, plan.room)
+        self._cluster.reserved = reserved
+
+    @property
+    def _acts(self) -> bool:
+        return self._lease.held and self._cluster.tables.policy.mode == "active"

@@ -1,0 +1,154 @@
+"""Follows Queues, and divides the cluster's nodes among them."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from trimtab.operator.api.conditions import Verdicts
+from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.queues.spec import QueueSpec
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.jit import Records
+from trimtab.scoring.policy import QueuePolicy
+from trimtab.scoring.queueing.model import CATEGORIES, SLOWDOWNS
+from trimtab.scoring.resources import Bools, Floats, Ints
+from trimtab.scoring.state import MAX_COUNTED
+from trimtab.simcore.kube.constraints import admits
+from trimtab.simcore.kube.objects import Meta, Node, NodeSpec, PodSpec, Taint
+from trimtab.simcore.wording import counted
+
+MAX_MASKS = 10_000
+DEFAULT_PODS = 110
+
+
+@dataclass(frozen=True)
+class Members:
+    """A pool's nodes. Those yet to come follow the real ones. A change makes a new one of these."""
+
+    nodes: list[Node]
+    rows: Ints
+    coming: int = 0
+    template: Node = field(default_factory=Node)
+    template_allocatable: Floats = field(default_factory=lambda: np.zeros(MAX_COUNTED))
+    _masks: dict[bytes, Bools] = field(default_factory=dict)
+
+    def mask(self, constraints: bytes, spec: PodSpec) -> Bools:
+        if constraints not in self._masks:
+            if len(self._masks) > MAX_MASKS:
+                self._masks.clear()
+            real = [admits(node, spec) for node in self.nodes]
+            self._masks[constraints] = np.array(real + [admits(self.template, spec)] * self.coming, np.bool_)
+        return self._masks[constraints]
+
+    def name_of(self, node: int) -> str | None:
+        return self.nodes[node].metadata.name if node < len(self.nodes) else None
+
+
+@dataclass
+class Pool:
+    name: str
+    spec: QueueSpec
+    policy: QueuePolicy
+    stated: Any  # the spec as it was written
+    slowdowns: Records = field(default_factory=lambda: np.zeros(CATEGORIES, SLOWDOWNS))
+    members: Members = field(default_factory=lambda: Members([], np.zeros(0, np.int64)))
+    ceded: Counter[str] = field(default_factory=Counter)  # nodes that it selects, by the Queue that has them
+
+
+class Pools:
+    def __init__(self, cluster: Cluster, on_change: Callable[[], None]) -> None:
+        self.by_name: dict[str, Pool] = {}  # the accepted
+        self.objects: dict[str, dict[str, Any]] = {}  # all, by name
+        self._cluster, self._on_change = cluster, on_change
+        self._refusals: dict[str, str] = {}
+        self._divided_at: int | None = None  # the version of the nodes
+
+    def changed(self, body: dict[str, Any]) -> None:
+        meta = body["metadata"]
+        name, before = meta["name"], self.objects.get(meta["name"], {}).get("metadata", {})
+        self.objects[name] = body
+        if (before.get("uid"), before.get("generation")) == (meta["uid"], meta["generation"]):
+            return
+        self._refusals[name] = self._apply(name, body.get("spec") or {})
+        if name not in self.by_name and "lastAccepted" in body.get("status", {}):
+            self._apply(name, body["status"]["lastAccepted"])  # restarted beside a bad edit
+        self._invalidate()
+
+    def deleted(self, uid: str) -> None:
+        for name in [name for name, body in self.objects.items() if body["metadata"]["uid"] == uid]:
+            del self.objects[name], self._refusals[name]
+            self.by_name.pop(name, None)
+            self._invalidate()
+
+    def refresh(self) -> bool:
+        """Follow the Policy and the nodes. Returns whether the pools were divided anew."""
+        for pool in self.by_name.values():
+            if pool.spec.policy is None and pool.policy != self._cluster.tables.policy.queue:
+                pool.policy = self._cluster.tables.policy.queue
+                self._on_change()
+        if self._divided_at == self._cluster.nodes.version:
+            return False
+        self._divided_at = self._cluster.nodes.version
+        self._divide()
+        return True
+
+    def verdicts(self, name: str) -> Verdicts:
+        pool, refusal = self.by_name.get(name), self._refusals[name]
+        effect = "The last accepted spec stays in force." if pool else "Its Jobs wait."
+        verdicts = {"Accepted": (True, "Valid", "In force.")}
+        if refusal:
+            verdicts["Accepted"] = (False, "Invalid", f"{refusal}. {effect}")
+        if pool and pool.ceded:
+            others = ", ".join(f"{counted(n, 'node')} to {other}" for other, n in sorted(pool.ceded.items()))
+            verdicts["Exclusive"] = (False, "Overlap", f"A node serves one Queue. This one leaves {others}.")
+        elif pool:
+            verdicts["Exclusive"] = (True, "NoOverlap", "It has every node that it selects.")
+        return verdicts
+
+    def _invalidate(self) -> None:
+        self._divided_at = None
+        self._on_change()
+
+    def _apply(self, name: str, stated: Any) -> str:
+        """The cause of a refusal, or nothing."""
+        try:
+            spec = QueueSpec.parse(stated, "spec")
+        except InputError as error:
+            return str(error)
+        pool = Pool(name, spec, spec.policy or self._cluster.tables.policy.queue, stated)
+        if name in self.by_name:
+            pool.slowdowns = self.by_name[name].slowdowns
+        self.by_name[name] = pool
+        return ""
+
+    def _divide(self) -> None:
+        """Two plans on one node would break each other's reservations, so the narrower selector gets it."""
+
+        def precedence(pool: Pool) -> tuple[int, str, str]:
+            created = self.objects[pool.name]["metadata"].get("creationTimestamp", "")
+            return -len(pool.spec.node_selector), created, pool.name
+
+        nodes, owners = self._cluster.nodes, dict[str, str]()
+        for pool in sorted(self.by_name.values(), key=precedence):
+            wanted = pool.spec.node_selector.items()
+            names = sorted(
+                name for name, node in nodes.by_name.items() if wanted <= node.metadata.labels.items()
+            )
+            pool.ceded = Counter(owners[name] for name in names if name in owners)
+            own = [name for name in names if owners.setdefault(name, pool.name) == pool.name]
+            rows = np.array([nodes.rows[name] for name in own], np.int64)
+            pool.members = Members(
+                [nodes.by_name[name] for name in own], rows, *self._coming(pool, len(names))
+            )
+
+    def _coming(self, pool: Pool, present: int) -> tuple[int, Node, Floats]:
+        if (scaling := pool.spec.scaling) is None:
+            return 0, Node(), np.zeros(MAX_COUNTED)
+        node = scaling.node
+        taints = tuple(Taint(taint.key, taint.value, taint.effect) for taint in node.taints)
+        template = Node(Meta(labels=node.labels | pool.spec.node_selector), NodeSpec(taints=taints))
+        allocatable = self._cluster.tables.counted({"pods": DEFAULT_PODS} | node.allocatable)
+        return max(0, scaling.max_nodes - present), template, allocatable

@@ -1,0 +1,52 @@
+"""The API's routes for queues."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from trimtab.operator.httpapi.server import Route
+from trimtab.operator.queues.entries import Entry
+from trimtab.operator.queues.marks import QUEUE, Stage
+from trimtab.operator.queues.planner import Planner
+from trimtab.operator.queues.views import JobView, QueueView, job_views
+from trimtab.operator.threads import off_loop
+
+
+@dataclass
+class QueueRoutes:
+    planner: Planner
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("GET", "/queues", "plans", self._queues),
+            Route("GET", "/namespaces/{namespace}/queues", "plans", self._queues),
+            Route("GET", "/namespaces/{namespace}/jobs/{name}/explanation", "explanations", self._job),
+        ]
+
+    async def _queues(self, request: web.Request) -> list[QueueView]:
+        return await off_loop(self.describe, self._entries(), request.match_info.get("namespace"))
+
+    async def _job(self, request: web.Request) -> JobView:
+        namespace, name = request.match_info["namespace"], request.match_info["name"]
+        for entry in self._entries():
+            if entry.job.metadata.name == name and entry.job.metadata.namespace == namespace:
+                return (await off_loop(job_views, [entry], self.planner.plans.get(entry.queue), namespace))[0]
+        raise web.HTTPNotFound(text=f"the namespace {namespace} has no Job {name} with the label {QUEUE}")
+
+    def describe(self, entries: list[Entry], namespace: str | None) -> list[QueueView]:
+        pools, by_queue = self.planner.pools.by_name.copy(), defaultdict[str, list[Entry]](list)
+        for entry in entries:
+            if entry.stage != Stage.ENDED and namespace in (None, entry.job.metadata.namespace):
+                by_queue[entry.queue].append(entry)
+        views = []
+        for name in sorted(pools.keys() | by_queue.keys()):
+            jobs, pool = job_views(by_queue[name], self.planner.plans.get(name), namespace), pools.get(name)
+            sizes = (len(pool.members.nodes), pool.members.coming) if pool else (0, 0)
+            views.append(QueueView(name, pool.policy.discipline if pool else None, *sizes, jobs))
+        return views
+
+    def _entries(self) -> list[Entry]:
+        if self.planner.planned_s is None:
+            raise web.HTTPServiceUnavailable(text="the operator is still reading Queues and Jobs")
+        return list(self.planner.jobs.entries.values())

@@ -1,0 +1,93 @@
+"""Learned run times. Every replica learns from the Jobs that it sees complete, and the leader stores them."""
+
+import asyncio
+import logging
+import math
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from trimtab.operator.api.client import OWN_API, ApiError
+from trimtab.operator.api.stored import NewerFormatError, Stored, decode_spec, store
+from trimtab.operator.api.writer import Writer
+from trimtab.operator.queues.entries import Entry, Lineage
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.forecast.run_times import RunTimes
+from trimtab.scoring.jit import Records
+from trimtab.scoring.policy import Estimates
+from trimtab.scoring.queueing import thresholds
+from trimtab.simcore.kube.objects import parse_time_s
+
+log = logging.getLogger(__name__)
+
+PATH = f"{OWN_API}/runtimemodels"
+FORMAT_VERSION = 1
+STORED_HISTORIES = 3000  # well within the size of an object
+CHECK_S, REST_S = 1.0, 10.0
+
+
+class _Spec(msgspec.Struct, rename="camel"):
+    format_version: int
+    learned_until: float
+    run_times: dict[str, Any]
+
+
+class RunTimeStore:
+    def __init__(self, name: str) -> None:
+        self._name, self._uid = name, ""
+        self._times = RunTimes()
+        self._loaded_until_s = self._learned_until_s = 0.0
+        self._due = self._newer = False
+        self._damaged: Any = None
+
+    def changed(self, stored: Stored) -> None:
+        if stored.metadata.name != self._name:
+            return
+        self._uid, self._newer = stored.metadata.uid, False
+        try:
+            spec = decode_spec(stored.spec, _Spec, FORMAT_VERSION)
+            if spec.learned_until > self._learned_until_s:
+                self._times = RunTimes.from_json(spec.run_times)
+                self._loaded_until_s = self._learned_until_s = spec.learned_until
+        except NewerFormatError as error:
+            self._newer = True
+            log.warning("Leaving the RunTimeModel %s as it is: %s", self._name, error)
+        except InputError as error:
+            self._damaged = msgspec.json.decode(stored.spec)
+            log.warning("Setting the RunTimeModel %s aside as %s-damaged: %s", self._name, self._name, error)
+
+    def deleted(self, uid: str) -> None:
+        if uid == self._uid:
+            self._times, self._newer, self._damaged = RunTimes(), False, None
+
+    def estimate_s(self, policy: Estimates, lineage: Lineage) -> float:
+        """NaN if unknown."""
+        return self._times.estimate_s(policy, *lineage) or math.nan
+
+    def learn(self, entry: Entry, slowdowns: Records | None, seen_running: bool) -> bool:
+        """Learn from a Job that has completed, unless what was loaded includes it already."""
+        end_s = parse_time_s(entry.job.status.completion_time)
+        if end_s is None or end_s < self._loaded_until_s + (not seen_running):
+            return False
+        run_s, lineage = max(1.0, end_s - entry.start_s), entry.ask.lineage
+        self._times.learn(*lineage, run_s)
+        self._learned_until_s, self._due = max(self._learned_until_s, end_s), True
+        if slowdowns is not None and entry.admission and (estimate_s := entry.admission.estimate_seconds):
+            thresholds.learn(slowdowns, lineage.width, estimate_s, entry.start_s - entry.submit_s, run_s)
+        return True
+
+    async def publish(self, writer: Writer) -> None:
+        while True:
+            await asyncio.sleep(CHECK_S)
+            if self._due and writer.lease.held and not self._newer:
+                self._due, stored = False, False
+                spec = _Spec(FORMAT_VERSION, self._learned_until_s, self._times.to_json(STORED_HISTORIES))
+                with suppress(ApiError):
+                    if self._damaged is not None:
+                        await store(writer, "RunTimeModel", f"{self._name}-damaged", self._damaged)
+                        self._damaged = None
+                    await store(writer, "RunTimeModel", self._name, msgspec.to_builtins(spec))
+                    stored = True
+                self._due |= not stored
+                await asyncio.sleep(REST_S)

@@ -1,0 +1,54 @@
+"""Each Queue's status and gauges. They hold counts alone; the plan is served on demand."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from trimtab.operator.api.client import JSON_PATCH, OWN_API, ApiError
+from trimtab.operator.api.conditions import conditions_of
+from trimtab.operator.api.writer import Writer
+from trimtab.operator.metrics import Metrics
+from trimtab.operator.queues.jobs import ALREADY_ADMITTED
+from trimtab.operator.queues.planner import Planner
+from trimtab.scoring.queueing.outlook import Cause
+
+QUEUES = f"{OWN_API}/queues"
+EVERY_S = 2.0
+
+
+async def publish_statuses(planner: Planner, writer: Writer, metrics: Metrics) -> None:
+    while True:
+        counts = {name: _counts(planner, name) for name in planner.pools.objects}
+        metrics.queued_jobs.clear()
+        for name, by_state in counts.items():
+            for state, count in by_state.items():
+                metrics.queued_jobs.labels(name, state).set(count)
+        for name, by_state in counts.items():
+            if (body := planner.pools.objects.get(name)) and writer.lease.held:
+                status = _status(planner, body) | by_state
+                if status != body.get("status"):
+                    patch = [{"op": "add", "path": "/status", "value": status}]
+                    with suppress(ApiError):
+                        await writer.write("queue", "PATCH", f"{QUEUES}/{name}/status", patch, JSON_PATCH)
+        await asyncio.sleep(EVERY_S)
+
+
+def _counts(planner: Planner, name: str) -> dict[str, int]:
+    rows, plan = planner.jobs.waiting.records, planner.plans.get(name)
+    in_line = rows["used"] & (rows["queue"] == hash(name)) & (rows["priority"] != ALREADY_ADMITTED)
+    never = plan.decision.causes.count(Cause.NEVER_FITS) if plan else 0
+    return {
+        "waiting": max(0, int(np.count_nonzero(in_line)) - never),
+        "admitted": len(planner.jobs.admitted.get(name, ())),
+        "neverFit": never,
+    }
+
+
+def _status(planner: Planner, body: dict[str, Any]) -> dict[str, Any]:
+    name, generation = body["metadata"]["name"], body["metadata"]["generation"]
+    stored, pool = body.get("status", {}).get("conditions", []), planner.pools.by_name.get(name)
+    conditions = conditions_of(planner.pools.verdicts(name), generation, stored)
+    accepted = {"nodes": len(pool.members.nodes), "lastAccepted": pool.stated} if pool else {}
+    return {"observedGeneration": generation, "conditions": conditions, **accepted}

@@ -1,0 +1,94 @@
+"""Queues and Jobs as the API sends them. Times are seconds since 1970."""
+
+import math
+from collections.abc import Iterable
+
+import msgspec
+
+from trimtab.operator.queues.entries import Entry
+from trimtab.operator.queues.marks import Stage
+from trimtab.operator.queues.passes import Plan
+from trimtab.operator.queues.wording import CAUSES, DECLARE, STAGES
+from trimtab.scoring.queueing.model import NOBODY
+from trimtab.scoring.queueing.outlook import Cause
+
+
+class Revision(msgspec.Struct):
+    time: float
+    message: str
+
+
+class JobView(msgspec.Struct, rename="camel"):
+    namespace: str
+    name: str
+    queue: str
+    stage: str
+    pods: int
+    reason: str
+    message: str
+    estimate_seconds: float | None = None
+    estimate_source: str = "unknown"  # or declared, or learned
+    position: int | None = None  # from 1
+    start: float | None = None
+    start_kind: str | None = None  # reservation, projection or admission
+    planned_at: float | None = None
+    nodes: list[str] = []
+    blocked_by: str | None = None  # namespace/name
+    advice: str | None = None
+    revision: Revision | None = None
+
+
+class QueueView(msgspec.Struct, rename="camel"):
+    name: str
+    discipline: str | None  # none if there is no such Queue
+    nodes: int
+    nodes_to_come: int
+    jobs: list[JobView]
+
+
+def job_views(entries: Iterable[Entry], plan: Plan | None, namespace: str | None) -> list[JobView]:
+    """The Jobs in line first, in its order. With a `namespace`, no Job of another is named."""
+    rows = {entry: row for row, entry in enumerate(plan.entries)} if plan else {}
+    order = [row for row in plan.decision.order if plan.entries[row].stage == Stage.WAITING] if plan else []
+    positions = {row: position for position, row in enumerate(order, 1)}
+    views = []
+    for entry in entries:
+        views.append(view := _view(entry))
+        if plan and entry.stage == Stage.WAITING and entry in rows:
+            view.position = positions.get(rows[entry])
+            _add_plan(view, plan, rows[entry], namespace)
+    return sorted(views, key=lambda view: (view.position or math.inf, view.start or 0, view.name))
+
+
+def _view(entry: Entry) -> JobView:
+    meta, admission = entry.job.metadata, entry.admission
+    reason, message = entry.obstacle or (entry.stage, STAGES[entry.stage])
+    view = JobView(meta.namespace, meta.name, entry.queue, entry.stage, entry.ask.pods, reason, message)
+    if not math.isnan(entry.estimate_s):
+        view.estimate_seconds = entry.estimate_s
+        view.estimate_source = "declared" if entry.estimate_s == entry.ask.lineage.limit_s else "learned"
+    if admission and entry.stage == Stage.ADMITTED:
+        view.start, view.start_kind, view.nodes = admission.time, "admission", sorted(admission.nodes)
+        if entry.started:
+            view.reason, view.message = "Running", "It is running."
+        elif not admission.nodes:
+            view.reason, view.message = "AwaitingNodes", "Its pods wait for the autoscaler to add nodes."
+    elif entry.stage == Stage.WAITING and entry.revision:
+        view.revision = Revision(*entry.revision)
+    return view
+
+
+def _add_plan(view: JobView, plan: Plan, row: int, namespace: str | None) -> None:
+    decision, other = plan.decision, "a Job ahead of it"
+    if decision.blockers[row] != NOBODY:
+        blocker = plan.entries[decision.blockers[row]].job.metadata
+        if namespace in (None, blocker.namespace):
+            other = view.blocked_by = f"{blocker.namespace}/{blocker.name}"
+    view.reason, message = CAUSES[decision.causes[row]]
+    view.message, view.planned_at = message.format(other=other), plan.inputs.now_s
+    if math.isfinite(start_s := float(decision.start_s[row])):
+        view.start, view.start_kind = start_s, "reservation" if row in decision.reservations else "projection"
+    if row in decision.reservations:
+        view.nodes = sorted(set(filter(None, plan.nodes_of(decision.reservations[row].nodes))))
+    if view.estimate_seconds is None and decision.causes[row] != Cause.NEVER_FITS:
+        view.advice = DECLARE

@@ -1,0 +1,38 @@
+"""What users are told about a Job's stage, and about why it waits."""
+
+from trimtab.operator.queues.marks import ESTIMATE, Stage
+from trimtab.scoring.queueing.outlook import Cause
+
+DECLARE = f"Declare activeDeadlineSeconds, or the annotation {ESTIMATE}, so that it can fill holes."
+
+CAUSES = {
+    Cause.ADMITTED: ("Starting", "It is being admitted."),
+    Cause.NEVER_FITS: (
+        "NeverFits",
+        "It would not fit even if the nodes that it may use were empty. It holds up no other Job.",
+    ),
+    Cause.NO_END_IN_SIGHT: ("NoEndInSight", "Pods with no end, such as services, hold the room it needs."),
+    Cause.FRAGMENTATION: (
+        "Fragmentation",
+        "Fragmentation: its nodes have enough free in total, but not in pieces of a pod's size.",
+    ),
+    Cause.RUNNING_JOBS: ("RunningJobs", "Running work holds the room it needs."),
+    Cause.WOULD_DELAY: ("WouldDelay", "It fits now, but would delay {other}."),
+    Cause.UNKNOWN_RUN_TIME: (
+        "UnknownRunTime",
+        "It fits now, but with no known run time it might delay {other}.",
+    ),
+    Cause.NOT_ITS_TURN: ("NotItsTurn", "It fits now, but the policy lets it start only after {other}."),
+}
+
+STAGES = {
+    Stage.WAITING: "It has just arrived, and the next pass will plan it.",
+    Stage.ADMITTED: "It has been admitted.",
+    Stage.WITHDRAWN: "It did not start whole, and rejoins the queue once its pods have gone.",
+    Stage.PAUSED: "It was suspended after it had started, and stays so until its user resumes it.",
+    Stage.RELEASED: "It was released, and runs outside the queue.",
+    Stage.NOT_HELD: "It names a queue but was not held, so it runs as outside load.",
+    Stage.OTHER_SCHEDULER: "It names a queue, but also another scheduler, so it counts as outside load.",
+    Stage.OTHER_MANAGER: "Kueue or another controller manages it, so Trimtab leaves it alone.",
+    Stage.ENDED: "It has ended.",
+}

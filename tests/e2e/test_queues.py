@@ -148,16 +148,42 @@ def s27_a_gang_starts_whole_on_its_planned_nodes_or_not_at_all(cluster):
 def s27_a_partial_start_is_rolled_back_and_tried_again_elsewhere(cluster):
     pool = Pool(cluster, startTimeoutSeconds=4)
     first = pool.add_node(2)
-    # The plan knows nothing of anti-affinity, so it puts both pods on the one node.
-    apart = {"labelSelector": {"matchLabels": pool.selector}, "topologyKey": "kubernetes.io/hostname"}
-    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
-    pool.submit("gang", 1, pods=2, labels=pool.selector, affinity=affinity, job={"backoffLimit": 0})
+    # The plan knows nothing of host ports, so it puts both pods on the one node.
+    gang = pool.manifest("gang", 1, pods=2, job={"backoffLimit": 0})
+    gang["spec"]["template"]["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+    cluster.api.create(JOBS, gang)
     assert "1 of its 2 pods" in pool.await_warning("gang", "RolledBack")
     cluster.api.patch(path_of("nodes", first), {"spec": {"unschedulable": True}})
     pool.await_view("gang", stage="Waiting")
     assert pool.is_held("gang")
     others = sorted(pool.add_node(1) for _ in range(2))
     assert pool.await_running("gang", 2) == others
+
+
+@story
+def a_gang_that_keeps_its_pods_apart_gets_a_node_for_each(cluster):
+    pool = Pool(cluster)
+    nodes = sorted(pool.add_node(8) for _ in range(2))
+    apart = {"labelSelector": {"matchLabels": pool.selector}, "topologyKey": "kubernetes.io/hostname"}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
+    assert pool.run("gang", pods=2, labels=pool.selector, affinity=affinity) == nodes
+
+
+@story
+def a_sweep_runs_in_waves_and_stays_paused_when_its_user_says_so(cluster):
+    pool = Pool(cluster, startTimeoutSeconds=5)
+    node = pool.add_node(2)
+    pool.run(
+        "sweep", pods=2, estimate_s=100, duration_s=3, job={"completions": 6, "completionMode": "Indexed"}
+    )
+    path = f"{JOBS}/{pool.name}-sweep"
+    cluster.api.patch(path, {"spec": {"suspend": True}})
+    pool.run("other", 2, duration_s=4)
+    pool.await_view("other", stage="Ended")
+    pool.await_view("sweep", stage="Paused")
+    cluster.api.patch(path, {"spec": {"suspend": False}})
+    assert pool.await_running("sweep", 6) == [node] * 6
+    assert not pool.warnings("sweep")
 
 
 @story

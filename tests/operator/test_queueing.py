@@ -142,6 +142,12 @@ def test_nodes_that_exist_are_used_before_new_ones(live):
     )
 
 
+def test_a_vast_gang_is_set_aside(queued):
+    queued.see(job_json("vast", pods=2**31 - 1))
+    queued.see(job_json("small"))
+    assert (plan(queued)["vast"].reason, queued.admitted()) == ("TooLarge", ["small"])
+
+
 def test_a_namespace_is_not_told_the_names_of_another(queued):
     queued.see_pod(make_pod(cpu="6", node="a", batch=True, activeDeadlineSeconds=100))
     queued.see(job_json("secret", 8, limit_s=100, namespace="theirs"))

@@ -74,6 +74,8 @@ class Admitter:
         since_s = min(crew.unbound.values(), default=now_s) if entry.started else entry.start_s
         if now_s - since_s < timeout_s or (entry.started and crew.bound):
             return
+        if has_condition(entry.job, "Suspended"):
+            return  # the Job controller has yet to resume it, and to renew its start time
         attempts = max(0, marks.retry_of(entry.job).attempts)
         rest_s = min(timeout_s * 2 ** min(attempts, 12), LONGEST_BACKOFF_S)
         retry = Retry(attempts + 1, round(now_s + rest_s))

@@ -10,6 +10,7 @@ from trimtab.operator.cluster.nodes import constraints_of
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.marks import Admission, Stage
 from trimtab.scoring.resources import CPU, Floats
+from trimtab.simcore.kube.constraints import avoids_its_like
 from trimtab.simcore.kube.identity import workload_of
 from trimtab.simcore.kube.jobs import deadline_s, pod_of, pods_at_once
 from trimtab.simcore.kube.objects import Job, PodSpec, parse_time_s
@@ -32,6 +33,7 @@ class Ask(NamedTuple):
     pods: int
     requests: Floats
     lineage: Lineage
+    one_per_node: bool
 
 
 @dataclass(slots=True, eq=False)
@@ -81,7 +83,7 @@ def ask_of(job: Job, cluster: Cluster) -> Ask:
         float(requests[CPU]) * pods_at_once(job, 0),
     )
     pods = max(1, pods_at_once(job, job.status.succeeded))
-    return Ask(pod.spec, constraints_of(pod.spec), pods, requests, lineage)
+    return Ask(pod.spec, constraints_of(pod.spec), pods, requests, lineage, pods > 1 and avoids_its_like(pod))
 
 
 def stated_estimate_s(job: Job) -> float | None:

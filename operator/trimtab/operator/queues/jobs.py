@@ -40,6 +40,7 @@ WAITING = record(
 )
 
 ALREADY_ADMITTED = 2**32  # above every PriorityClass
+MAX_GANG = 20_000  # the plan has a row for each pod
 JOBS_PER_TURN = 25  # about a millisecond of the event loop
 
 
@@ -146,6 +147,8 @@ class Jobs:
             )
         elif priority is None:
             entry.obstacle = ("PriorityClassNotFound", f"There is no PriorityClass {class_name!r} yet.")
+        elif entry.ask.pods > MAX_GANG:
+            entry.obstacle = ("TooLarge", f"A queued Job may run at most {MAX_GANG:,} pods at once.")
         elif now_s < entry.not_before_s:
             entry.obstacle = ("BackingOff", "It could not be started, and rests before its next attempt.")
         else:
@@ -158,7 +161,7 @@ class Jobs:
         """Its bound pods end with it, and those still to come keep their places."""
         crew, status, ask = self.crews.of(entry.uid), entry.job.status, entry.ask
         succeeded = max(status.succeeded, len(crew.succeeded))
-        missing = pods_at_once(entry.job, succeeded) - len(crew.bound)
+        missing = min(MAX_GANG, pods_at_once(entry.job, succeeded)) - len(crew.bound)
         seen = len(crew.bound) + succeeded + status.failed - admission.finished_before
         entry.started |= missing <= 0 or seen >= admission.pods
         entry.estimate_s = admission.estimate_seconds or math.nan

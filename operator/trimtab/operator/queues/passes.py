@@ -62,10 +62,9 @@ def make_plan(inputs: Inputs, before: Plan | None) -> Plan:
     inputs, entries = inputs._replace(waiting=rows), rows["entry"].tolist()
     asked = np.concatenate([rows["requests"], inputs.holds["requests"][inputs.holds["awaited"]]])
     columns = np.flatnonzero(asked.any(axis=0) | (np.arange(MAX_COUNTED) == CPU))
-    allocatable = _allocatable(inputs, columns)
+    allocatable, requests = _amounts(inputs, columns)
     eligible, masks = _masks(inputs)
     running, awaited = _running(inputs, columns, allocatable.shape[1])
-    requests = _widened(rows["requests"][:, columns], allocatable.shape[1])
     waiting = Waiting(rows["pods"], requests, masks, rows["submit_s"], rows["priority"], rows["estimate_s"])
     promised = _promised(before, inputs.members, entries) if before else {}
     snapshot = Snapshot(inputs.now_s, allocatable, eligible, running, waiting, promised, inputs.slowdowns)
@@ -85,18 +84,19 @@ def compile_planner() -> None:
     times.estimate_s(policy.estimates, "", None, None, 1.0)
 
 
-def _allocatable(inputs: Inputs, columns: Ints) -> Floats:
-    members = inputs.members
+def _amounts(inputs: Inputs, columns: Ints) -> tuple[Floats, Floats]:
+    """What nodes offer and what Jobs ask, with up to two made-up resources after the real ones."""
+    members, waiting = inputs.members, inputs.waiting
     coming = np.tile(members.template_allocatable, (members.coming, 1))
-    allocatable = np.concatenate([inputs.allocatable, coming])[:, columns]
-    if members.coming and len(columns) < MAX_COUNTED:
-        # The allocator fills the fullest node first. A resource nobody asks for makes these the emptiest.
-        return np.column_stack([allocatable, np.arange(len(allocatable)) >= len(members.nodes)])
-    return allocatable
-
-
-def _widened(amounts: Floats, width: int) -> Floats:
-    return np.pad(amounts, ((0, 0), (0, width - amounts.shape[1])))
+    offered = [np.concatenate([inputs.allocatable, coming])[:, columns]]
+    asked, places = [waiting["requests"][:, columns]], np.arange(len(offered[0]))
+    if any(apart := [ask.one_per_node for ask in waiting["ask"].tolist()]):
+        offered.append(np.ones(len(places)))
+        asked.append(np.array(apart))
+    if members.coming:  # the allocator fills the fullest node first, and this makes new ones the emptiest
+        offered.append(places >= len(members.nodes))
+        asked.append(np.zeros(len(waiting)))
+    return np.column_stack(offered)[:, :MAX_COUNTED], np.column_stack(asked)[:, :MAX_COUNTED]
 
 
 def _masks(inputs: Inputs) -> tuple[Bools, Ints]:
@@ -113,7 +113,10 @@ def _running(inputs: Inputs, columns: Ints, width: int) -> tuple[Running, Ints]:
     holds, rows = inputs.holds, inputs.members.rows
     places = np.zeros(rows.max(initial=0) + 1, np.int64)
     places[rows] = np.arange(len(rows))
-    nodes, requests = places[holds["node"]], _widened(holds["requests"][:, columns], width)
+    nodes, requests = (
+        places[holds["node"]],
+        np.pad(holds["requests"][:, columns], ((0, 0), (0, width - len(columns)))),
+    )
     end_s = expected_ends_s(holds, inputs.now_s, inputs.policy.estimates.unknown_seconds)
     endless, lasting = np.isinf(end_s), np.zeros((len(rows), width))
     np.add.at(lasting, nodes[endless], requests[endless])

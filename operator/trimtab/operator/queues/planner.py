@@ -4,6 +4,7 @@ Every replica plans, so its extender knows the reserved room and its API can ans
 """
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 
@@ -25,6 +26,8 @@ from trimtab.operator.queues.spec import QueueSpec
 from trimtab.operator.queues.wording import CAUSES, DECLARE
 from trimtab.operator.threads import off_loop
 from trimtab.scoring.queueing.outlook import Cause
+
+log = logging.getLogger(__name__)
 
 IDLE_S = 1.0  # reservations fall due, and leaders change, without any event
 SHORTEST_REST_S = 0.05
@@ -89,8 +92,12 @@ class Planner:
         inputs = gather(pool, self.jobs, self._cluster, time.time())
         if not len(inputs.waiting) and not inputs.holds["awaited"].any():
             return None
-        with self._metrics.plan_duration.time():
-            return await off_loop(make_plan, inputs, self.plans.get(pool.name))
+        try:
+            with self._metrics.plan_duration.time():
+                return await off_loop(make_plan, inputs, self.plans.get(pool.name))
+        except Exception:  # the extender and the other Queues must outlive it
+            log.exception("Cannot plan the Queue %s", pool.name)
+            return None
 
     async def _carry_out(self, pool: Pool, plan: Plan) -> None:
         asks = plan.inputs.waiting["ask"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from trimtab.simcore.kube.objects import Node, NodeSelectorTerm, PodSpec, Requirement, Taint, Toleration
+from trimtab.simcore.kube.objects import Node, NodeSelectorTerm, Pod, PodSpec, Requirement, Taint, Toleration
 
 _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
@@ -18,6 +18,17 @@ def admits(node: Node, spec: PodSpec) -> bool:
             for taint in taints
             if taint.effect != "PreferNoSchedule"
         )
+    )
+
+
+def avoids_its_like(pod: Pod) -> bool:
+    """Whether required anti-affinity keeps two pods with these labels off one node."""
+    labels = pod.metadata.labels
+    return any(
+        selector.match_labels.items() <= labels.items()
+        and all(_meets(labels, requirement) for requirement in selector.match_expressions)
+        for term in pod.spec.affinity.pod_anti_affinity.required
+        if term.topology_key == "kubernetes.io/hostname" and (selector := term.label_selector) is not None
     )
 
 

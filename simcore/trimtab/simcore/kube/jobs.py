@@ -22,6 +22,7 @@ def pod_of(job: Job) -> Pod:
     return Pod(
         Meta(
             namespace=meta.namespace,
+            labels=template.metadata.labels,
             annotations=meta.annotations | template.metadata.annotations,
             owner_references=(Owner("Job", meta.name, meta.uid, controller=True),),
         ),

@@ -101,7 +101,24 @@ class NodeAffinity(_Object, frozen=True):
     )
 
 
+class LabelSelector(_Object, frozen=True):
+    match_labels: Labels = {}
+    match_expressions: Lax[tuple[Requirement, ...]] = ()
+
+
+class PodTerm(_Object, frozen=True):
+    label_selector: LabelSelector | None = None
+    topology_key: Text = ""
+
+
+class PodAntiAffinity(_Object, frozen=True):
+    required: Lax[tuple[PodTerm, ...]] = msgspec.field(
+        default=(), name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
 class Affinity(_Object, frozen=True):
+    pod_anti_affinity: Lax[PodAntiAffinity] = PodAntiAffinity()
     node_affinity: Lax[NodeAffinity] = NodeAffinity()
 
 

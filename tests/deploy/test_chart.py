@@ -130,8 +130,10 @@ def test_monitoring_objects_are_optional_and_take_labels(default):
     assert all(objects[key]["metadata"]["labels"]["release"] == "stack" for key in added)
 
 
-def test_the_webhook_fails_open_and_trusts_the_certificate_that_the_operator_mounts(default):
-    (webhook,) = default["MutatingWebhookConfiguration", "trimtab"]["webhooks"]
+@pytest.mark.parametrize("name", ["pods.trimtab.dev", "jobs.trimtab.dev"])
+def test_the_webhook_fails_open_and_trusts_the_certificate_that_the_operator_mounts(default, name):
+    webhooks = default["MutatingWebhookConfiguration", "trimtab"]["webhooks"]
+    (webhook,) = [each for each in webhooks if each["name"] == name]
     assert (webhook["failurePolicy"], webhook["sideEffects"]) == ("Ignore", "None")
     assert webhook["namespaceSelector"]["matchExpressions"][0]["values"] == ["ops"]
     secret, client = default["Secret", "trimtab-tls"]["data"], webhook["clientConfig"]

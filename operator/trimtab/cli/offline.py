@@ -106,10 +106,15 @@ def opened(
 @contextmanager
 def simulating() -> Iterator[Callable[[float], None]]:
     """Show the share that is done: as a bar on a terminal, and as an occasional line in a log."""
-    from trimtab.simcore.simulation import is_compiled
+    from trimtab.scoring.jit import announcing
 
-    if not is_compiled():
-        typer.echo("Compiling the simulator, first run only. This can take a minute.", err=True)
+    notice = "Compiling the simulator, first run only. This can take a minute."
+    with announcing(lambda: typer.echo(notice, err=True)), _progress() as progress:
+        yield progress
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[float], None]]:
     logged_s = time.monotonic()
 
     def log(share: float) -> None:

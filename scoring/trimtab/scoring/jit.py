@@ -4,13 +4,15 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
 import trimtab
@@ -65,10 +67,20 @@ def hot_kernel(function: _Function) -> _Function:
     return cast(_Function, compile_inner(function, forceinline=True, **_OPTIONS))
 
 
-def is_cached(function: Callable[..., Any]) -> bool:
-    """Whether a kernel has been compiled before, from the sources as they stand."""
-    folder = Path(cast(Any, function).stats.cache_path)
-    return any(folder.glob(f"*.{function.__name__}-*.nbi"))
+@contextmanager
+def announcing(announce: Callable[[], object]) -> Iterator[None]:
+    """Call `announce` once, if a kernel turns out not to be in the cache."""
+    once = cache(announce)
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            once()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
 
 
 def _compile(function: _Function, **options: Any) -> _Function:

@@ -32,9 +32,9 @@ class Placement(Document):
     """`stock` leaves the choice to kube-scheduler. The other schedulers exist only in the simulator."""
     load_limit: Number = Field(default=1.0, ge=0.1, le=2)
     """The share of a node's capacity, on any axis, that expected load should stay under."""
-    cosine_weight: Number = Field(default=2, ge=0, le=100)
+    cosine_weight: Number = Field(default=5, ge=0, le=100)
     """How much the match with a node's unused vector counts beside the risk of overload."""
-    crowding_weight: Number = Field(default=0.05, ge=0, le=10)
+    crowding_weight: Number = Field(default=0.07, ge=0, le=10)
     """The cost of using up a node's unrequested room, which busier pods may need, beside that risk."""
     sample_pods: Count = Field(default=5, ge=1, le=1000)
     """Pods to measure before a profile fully replaces requests. Ten minutes of one pod count as another."""
@@ -73,8 +73,8 @@ class Deferral(Document):
 
     enabled: bool = False
     """Whether batch pods wait until a node has room for their real usage. Services never do."""
-    load_limit: Number = Field(default=1.15, ge=0.1, le=3)
-    """The share of capacity that a node's load may reach with the pod. For memory it is at most 1."""
+    load_limit: Number = Field(default=1.1, ge=0.1, le=3)
+    """The share of capacity that load may reach on the axes that the pod relies on. For memory, at most 1."""
     deviations: Number = Field(default=1, ge=0, le=10)
     """How many standard deviations of that load must fit under the limit too."""
     max_wait_seconds: Number = Field(default=86400, ge=1, le=2_592_000)

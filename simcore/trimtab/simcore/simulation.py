@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trimtab.scoring.errors import InputError
-from trimtab.scoring.jit import is_cached
+from trimtab.scoring.jit import Record
 from trimtab.scoring.policy import Policy
 from trimtab.scoring.queueing import bookings
 from trimtab.scoring.queueing.model import IMPOSSIBLE
-from trimtab.scoring.queueing.outlook import new_outlook
+from trimtab.scoring.queueing.outlook import Outlook, new_outlook
 from trimtab.scoring.settings import settings_of
 from trimtab.simcore.engine import loop
 from trimtab.simcore.engine.admission import Admission
@@ -42,21 +42,9 @@ def simulate(
     With `planned_starts`, the run records the start that the plan gave each queued pod at its submission.
     """
     arrivals = arrivals_of(trace)
-    if not len(arrivals.order) or not len(trace.nodes):
-        raise InputError("the trace has no pods to simulate, or no nodes")
-    if seed < 0 or not 0 <= warmup_s < math.inf:
-        raise InputError("the seed and the warm-up must be zero or more")
-    settings, options = settings_of(policy), options_of(trace, policy)
-    queued = queued_pods(trace, arrivals, policy)
-    world = admission = view = None
-    if len(trace.usage.time_s) or not queued[arrivals.order].all():
-        world = build(trace, arrivals, policy, options, seed, warmup_s)
-        world.truth.tasks["queued"] = queued[arrivals.order]
-    if queued[arrivals.order].any():
-        admission = build_admission(trace, arrivals, queued, policy.queue)
-        view = new_outlook(admission.queue) if planned_starts else None
-    if world and admission:
-        _adopt_in_flight(world, admission)
+    world, admission, view, settings, options = _lay_out(
+        trace, arrivals, policy, seed, warmup_s, planned_starts
+    )
     learner = cache(_new_learner)
     while (
         status := loop.advance(world, admission, view, settings, options, _INSTANTS_PER_TURN)
@@ -76,9 +64,30 @@ def simulate(
     return run
 
 
-def is_compiled() -> bool:
-    """False before the first run on this machine, which takes longer because it compiles."""
-    return is_cached(loop.advance)
+def compile_for(trace: Trace, policy: Policy) -> None:
+    """Put the form of the event loop that this run needs into the cache, for other processes to load."""
+    loop.advance(*_lay_out(trace, arrivals_of(trace), policy, 0, 0.0, False), 0)
+
+
+def _lay_out(
+    trace: Trace, arrivals: Arrivals, policy: Policy, seed: int, warmup_s: float, planned_starts: bool
+) -> tuple[loop.World | None, Admission | None, Outlook | None, Record, Record]:
+    if not len(arrivals.order) or not len(trace.nodes):
+        raise InputError("the trace has no pods to simulate, or no nodes")
+    if seed < 0 or not 0 <= warmup_s < math.inf:
+        raise InputError("the seed and the warm-up must be zero or more")
+    settings, options = settings_of(policy), options_of(trace, policy)
+    queued = queued_pods(trace, arrivals, policy)
+    world = admission = view = None
+    if len(trace.usage.time_s) or not queued[arrivals.order].all():
+        world = build(trace, arrivals, policy, options, seed, warmup_s)
+        world.truth.tasks["queued"] = queued[arrivals.order]
+    if queued[arrivals.order].any():
+        admission = build_admission(trace, arrivals, queued, policy.queue)
+        view = new_outlook(admission.queue) if planned_starts else None
+    if world and admission:
+        _adopt_in_flight(world, admission)
+    return world, admission, view, settings, options
 
 
 def _new_learner() -> "Learner":

@@ -150,8 +150,8 @@ spec:
                       do.
                   loadLimit:
                     type: number
-                    description: The share of capacity that a node's load may reach with the pod. For memory it
-                      is at most 1.
+                    description: The share of capacity that load may reach on the axes that the pod relies on. For
+                      memory, at most 1.
                     minimum: 0.1
                     maximum: 3
                   deviations:

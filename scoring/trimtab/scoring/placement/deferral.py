@@ -9,6 +9,7 @@ from trimtab.scoring.placement.classifier import load_now
 from trimtab.scoring.resources import AXIS_COUNT, MEMORY
 from trimtab.scoring.state import MAX_COUNTED, ClusterState
 
+MINOR_SHARE = 1 / 3  # a full axis hardly slows a pod that needs less of it than this, beside its main one
 IDLE_SHARE = 0.1  # waiting cannot bring a pod more room than a node this idle has
 
 
@@ -35,10 +36,15 @@ def choose(
 
 @kernel
 def has_room(node: Record, compound: Record, demand: Record, settings: Record, now_s: float) -> bool:
+    largest_share = 0.0
+    for axis in range(AXIS_COUNT):
+        if node.capacity[axis] > 0:
+            largest_share = max(largest_share, demand.vector.mean[axis, 0] / node.capacity[axis])
     for axis in range(AXIS_COUNT):
         capacity = overload.usable_capacity(node, settings, axis, now_s)
         load = load_now(node, compound, settings, axis, now_s)
-        if not capacity > 0 or load <= IDLE_SHARE * capacity:
+        relies = axis == MEMORY or demand.vector.mean[axis, 0] >= MINOR_SHARE * largest_share * capacity
+        if not (capacity > 0 and relies) or load <= IDLE_SHARE * capacity:
             continue
         spread = np.sqrt(max(0.0, compound.variance[axis, 0]) + demand.vector.variance[axis, 0])
         # Past its capacity a node runs slower on three axes, but kills pods on the fourth.

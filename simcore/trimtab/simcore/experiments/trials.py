@@ -11,9 +11,8 @@ from trimtab.scoring.errors import TrimtabError
 from trimtab.scoring.policy import Policy
 from trimtab.simcore.metrics import Figures, measure_in_detail
 from trimtab.simcore.run import Run
-from trimtab.simcore.simulation import is_compiled, simulate
+from trimtab.simcore.simulation import compile_for, simulate
 from trimtab.simcore.traces.model import Trace
-from trimtab.simcore.traces.synthetic import generate_services
 
 Progress: TypeAlias = Callable[[float], None]  # is told the share that is done
 Workers: TypeAlias = int | str | None  # a number of processes, a Dask address, or None for every core
@@ -60,15 +59,12 @@ def _run(trace: Trace, trial: Trial) -> _Result:
     return measure_in_detail(run), kept
 
 
-def _compile() -> None:
-    if not is_compiled():
-        simulate(generate_services(node_count=1, days=1), Policy())
-
-
 def _on_cores(trace: Trace, trials: Sequence[Trial], processes: int | None) -> Iterator[_Result]:
     import joblib
 
-    _compile()
+    # Only this setting chooses between the forms of the loop, and a search tries many policies.
+    for policy in {trial.policy.queue.queue_batch_pods: trial.policy for trial in trials}.values():
+        compile_for(trace, policy)
     parallel = joblib.Parallel(min(processes or joblib.cpu_count(), len(trials)), return_as="generator")
     with TemporaryDirectory(prefix="trimtab-") as folder:
         path = Path(folder, "trace")
@@ -100,7 +96,6 @@ def _on_dask(trace: Trace, trials: Sequence[Trial], address: str) -> Iterator[_R
     try:
         with distributed.Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False) as client:
             client.wait_for_workers(1, timeout=_CONNECT_TIMEOUT_S)
-            client.run(_compile)
             [shared] = client.scatter([trace], broadcast=True, hash=False)
             for future in [client.submit(_run, shared, trial, pure=False) for trial in trials]:
                 yield future.result()

@@ -126,7 +126,9 @@ def test_compare_shows_pods_that_were_never_placed(trimtab, folder):
 
 
 def test_one_seed_gives_valid_json_with_no_interval(trimtab, folder):
-    (folder / "nodes.csv").write_text(TABLES["nodes.csv"] + "m,0.1,1,1e8,1e8\n")  # one node leaves no chance
+    (folder / "nodes.csv").write_text(
+        TABLES["nodes.csv"] + "m,0.1,1Gi,1e8,1e8\n"
+    )  # one node leaves no chance
     differences = trimtab("compare", folder, "--seeds", 1, "--workers", 1, "--json").json["differences"]
     assert differences["default"]["makespan_s"] == {"mean": 0, "low": None, "high": None}
 

@@ -63,7 +63,7 @@ def _on_cores(trace: Trace, trials: Sequence[Trial], processes: int | None) -> I
     import joblib
 
     # Only this setting chooses between the forms of the loop, and a search tries many policies.
-    for policy in {trial.policy.queue.queue_batch_pods: trial.policy for trial in trials}.values():
+    for policy in {trial.policy.simulation.queue_batch_pods: trial.policy for trial in trials}.values():
         compile_for(trace, policy)
     parallel = joblib.Parallel(min(processes or joblib.cpu_count(), len(trials)), return_as="generator")
     with TemporaryDirectory(prefix="trimtab-") as folder:

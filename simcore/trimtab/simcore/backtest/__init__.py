@@ -1,1 +1,1 @@
-"""Replay a recorded history, forecast each job from what was known at its submission, and score the result."""
+"""Forecast each job of a history from what was known at its submission. `running.py` tells the story."""

@@ -11,7 +11,7 @@ from trimtab.scoring.forecast import run_times
 from trimtab.scoring.forecast.waits import features
 from trimtab.scoring.forecast.waits.examples import Examples
 from trimtab.scoring.forecast.waits.snapshot import Snapshot
-from trimtab.scoring.jit import Record, Records, kernel, record
+from trimtab.scoring.jit import Record, Records, inner_kernel, kernel, record
 from trimtab.scoring.resources import HOUR_S, WEEK_HOURS, Ints
 from trimtab.simcore.backtest.history import History
 
@@ -110,7 +110,7 @@ def _advance(world: _World, events: Records, scratch: features.Scratch) -> None:
             run_times.learn(world.histories, world.lineages[row], job.end_s - job.start_s)
 
 
-@kernel
+@inner_kernel
 def _pass_time(totals: Record, now_s: float) -> None:
     """Keep the most cores in use this week and the week before."""
     if now_s != totals.now_s:
@@ -119,7 +119,7 @@ def _pass_time(totals: Record, now_s: float) -> None:
             totals.week, totals.last_peak, totals.peak = now_s // _WEEK_S, totals.peak, totals.busy
 
 
-@kernel
+@inner_kernel
 def _join(world: _World, row: int) -> int:
     """Put a job in the line behind all of its priority, and return its place."""
     place = world.totals[0].waiting
@@ -131,7 +131,7 @@ def _join(world: _World, row: int) -> int:
     return int(place)
 
 
-@kernel
+@inner_kernel
 def _describe(world: _World, place: int, scratch: features.Scratch) -> None:
     totals, row, count = world.totals[0], world.waiting[place], 0
     if row % _REFRESH_EVERY == 0 and place:
@@ -147,7 +147,7 @@ def _describe(world: _World, place: int, scratch: features.Scratch) -> None:
         totals.quotes += 1
 
 
-@kernel
+@inner_kernel
 def _remove(rows: Ints, count: int, row: int) -> int:
     place = 0
     while rows[place] != row:

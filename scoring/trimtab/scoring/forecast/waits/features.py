@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.scoring.forecast.waits import projection
-from trimtab.scoring.forecast.waits.projection import PROJECTED, Sketch, left_s, run_s
+from trimtab.scoring.forecast.waits.projection import DECLARED, LEARNED, PROJECTED, Sketch, left_s, run_s
 from trimtab.scoring.forecast.waits.snapshot import RECENT_STARTS, Snapshot
-from trimtab.scoring.jit import Record, Records, inlined_kernel, kernel, record, threaded_kernel
+from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel, record, threaded_kernel
 from trimtab.scoring.resources import HOUR_S, Floats, Ints
 
 Features: TypeAlias = NDArray[np.float32]  # [row, feature]
@@ -16,17 +16,19 @@ Features: TypeAlias = NDArray[np.float32]  # [row, feature]
 _OWN = "age_s width limit_s learned_s work priority user queue hour weekday"
 _PLAN = (
     "plan_s alone_s behind_head_s in_turn_s head_slack_s backlog_s "
-    "learned_alone_s learned_behind_head_s learned_in_turn_s learned_head_s learned_backlog_s"
+    "learned_alone_s learned_behind_head_s learned_in_turn_s learned_head_s learned_backlog_s "
+    "rehearsed_s rehearsed_late_s"
 )
-_RUNNING = "free spare running user_running user_cores user_first_end_s user_last_end_s queue_cores"
+_RUNNING = "free spare spare_lately spare_of_late running user_running user_cores user_first_end_s user_last_end_s queue_cores"
 _WAITING = (
     "ahead width_ahead oldest_s newest_s stalled smaller smaller_oldest_s smaller_newest_s smaller_work "
     "queue_ahead queue_oldest_s queue_work user_ahead user_oldest_s user_newest_s user_work "
-    "twins_ahead twin_oldest_s user_drain_s user_pace_s"
+    "twins_ahead twin_oldest_s user_drain_s user_pace_s "
+    "stalled_limit stalled_width stalled_newest_s quickest_smaller"
 )
 _PEERS = ("any", "user", "twin", "similar", "larger", "queue")
 _RECENT = " ".join(f"{peers}_last {peers}_mean {peers}_ago_s" for peers in _PEERS)
-_HABITS = "short_wait user_room user_submitted_s user_ended_s user_ran_s overtaken_s"
+_HABITS = "short_wait user_room user_submitted_s user_ended_s user_ran_s overtaken_s window last_end_s"
 NAMES = tuple(" ".join((_OWN, _PLAN, _RUNNING, _WAITING, _RECENT, _HABITS)).split())
 ROW = record(**dict.fromkeys(NAMES, "f4"))
 
@@ -42,13 +44,15 @@ class Scratch(NamedTuple):
     sketch: Sketch
     declared: Records  # PROJECTED
     learned: Records
+    rehearsed_s: Floats  # [early or late, row]
+    busy: Floats  # cores in use just after each of the last starts
     log_waits: Floats  # of the recent starts
     tallies: Records
 
 
 def new_scratch(rows: int) -> Scratch:
     projected, tallies = np.zeros((2, rows), PROJECTED), np.zeros(len(_PEERS), _TALLY)
-    return Scratch(projection.new_sketch(), projected[0], projected[1], np.zeros(RECENT_STARTS), tallies)
+    return Scratch(projection.new_sketch(), projected[0], projected[1], np.zeros((2, rows)), np.zeros(64), np.zeros(RECENT_STARTS), tallies)
 
 
 def describe(snapshot: Snapshot, places: Ints | None = None) -> Features:
@@ -81,25 +85,53 @@ def column(features: Features, name: str) -> Floats:
 
 @threaded_kernel
 def fill(snapshot: Snapshot, places: Ints, scratch: Scratch, described: Records) -> None:
-    projection.project(snapshot, places, False, scratch.sketch, scratch.declared)
-    projection.project(snapshot, places, True, scratch.sketch, scratch.learned)
+    projection.project(snapshot, places, DECLARED, scratch.sketch, scratch.declared)
+    projection.project(snapshot, places, LEARNED, scratch.sketch, scratch.learned)
+    projection.rehearse(snapshot, places, LEARNED, scratch.sketch, scratch.rehearsed_s[0])
+    projection.rehearse(snapshot, places, 0.4, scratch.sketch, scratch.rehearsed_s[1])
     recent = snapshot.recent[max(0, len(snapshot.recent) - RECENT_STARTS) :]
     for index in range(len(recent)):
         job = snapshot.jobs[recent[index]]
         scratch.log_waits[index] = np.log(np.float32(1 + max(0.0, job.start_s - job.submit_s) / SCALE_S))
+    lately, of_late = _peaks(snapshot, recent, scratch.busy)
     for index in range(len(places)):
         job, row = snapshot.jobs[snapshot.waiting[places[index]]], described[index]
         _own(job, snapshot.now_s, scratch.declared[index], scratch.learned[index], row)
         _running(snapshot, job, row)
+        row.rehearsed_s, row.rehearsed_late_s = scratch.rehearsed_s[0, index], scratch.rehearsed_s[1, index]
+        row.spare_lately, row.spare_of_late = lately - job.width, of_late - job.width
         _ahead(snapshot, job, places[index], row)
         _recent_waits(snapshot, job, recent, scratch, row)
         _habits(snapshot, job, recent, row)
 
 
-@kernel
+@inner_kernel
+def _peaks(snapshot: Snapshot, recent: Ints, busy: Floats) -> tuple[float, float]:
+    """How many more cores were in use than now, at most, over the last few starts and the last many.
+
+    Where nodes are down or set aside, that is the room that really exists.
+    """
+    count, started = min(len(busy), len(recent)), 0.0
+    for back in range(count):
+        busy[back] = -started
+        started += snapshot.jobs[recent[-1 - back]].width
+    for row in recent:
+        job = snapshot.jobs[row]
+        for back in range(count - 1, -1, -1):
+            if not job.end_s > snapshot.jobs[recent[-1 - back]].start_s:
+                break
+            busy[back] += job.width
+    lately = of_late = 0.0
+    for back in range(count):
+        of_late = max(of_late, busy[back])
+        lately = of_late if back < 12 else lately
+    return lately, of_late
+
+
+@inner_kernel
 def _own(job: Record, now_s: float, declared: Record, learned: Record, row: Record) -> None:
     row.age_s, row.width, row.priority = now_s - job.submit_s, job.width, job.priority
-    row.limit_s, row.learned_s, row.work = run_s(job, False), run_s(job, True), job.width * run_s(job, False)
+    row.limit_s, row.learned_s, row.work = run_s(job, DECLARED), run_s(job, LEARNED), job.width * run_s(job, DECLARED)
     row.user, row.queue = job.user, job.queue
     row.hour, row.weekday = now_s / HOUR_S % 24, now_s / (24 * HOUR_S) % 7
     row.plan_s = max(0.0, job.planned_s - now_s) if np.isfinite(job.planned_s) else declared.in_turn_s
@@ -114,7 +146,7 @@ def _own(job: Record, now_s: float, declared: Record, learned: Record, row: Reco
     row.learned_backlog_s = learned.backlog_s
 
 
-@kernel
+@inner_kernel
 def _running(snapshot: Snapshot, job: Record, row: Record) -> None:
     busy, first_end_s, last_end_s = 0.0, np.inf, ABSENT
     for index in snapshot.running:
@@ -122,7 +154,7 @@ def _running(snapshot: Snapshot, job: Record, row: Record) -> None:
         busy += other.width
         row.queue_cores += other.width * (other.queue == job.queue)
         if other.user == job.user:
-            end_s = left_s(other, snapshot.now_s, True)
+            end_s = left_s(other, snapshot.now_s, LEARNED)
             first_end_s, last_end_s = min(first_end_s, end_s), max(last_end_s, end_s)
             row.user_running += 1
             row.user_cores += other.width
@@ -134,20 +166,26 @@ def _running(snapshot: Snapshot, job: Record, row: Record) -> None:
     row.user_first_end_s, row.user_last_end_s = min(first_end_s, last_end_s), last_end_s
 
 
-@kernel
+@inner_kernel
 def _ahead(snapshot: Snapshot, job: Record, place: int, row: Record) -> None:
     """Who is ahead in the line. The age of one like this job says how long such jobs wait at present."""
     row.oldest_s = row.smaller_oldest_s = row.queue_oldest_s = row.user_oldest_s = row.twin_oldest_s = ABSENT
     row.newest_s = row.smaller_newest_s = row.user_newest_s = ABSENT
+    row.stalled_limit = row.stalled_width = row.stalled_newest_s = row.quickest_smaller = np.inf
     for index in snapshot.waiting[:place]:
         other = snapshot.jobs[index]
         age_s, work = (
             np.float32(snapshot.now_s - other.submit_s),
-            np.float32(other.width * run_s(other, True)),
+            np.float32(other.width * run_s(other, LEARNED)),
         )
         row.width_ahead += np.float32(other.width)
         row.oldest_s, row.newest_s = max(row.oldest_s, age_s), age_s
-        row.stalled += np.float32(other.width <= row.free)
+        if other.width <= row.free and age_s > SCALE_S:
+            row.stalled += np.float32(1)
+            row.stalled_limit, row.stalled_newest_s = min(row.stalled_limit, other.limit_s / row.limit_s), age_s
+            row.stalled_width = min(row.stalled_width, other.width / job.width)
+        if other.width <= job.width and age_s > SCALE_S:
+            row.quickest_smaller = min(row.quickest_smaller, other.limit_s / row.limit_s)
         if other.width <= job.width and other.limit_s <= job.limit_s:
             row.smaller += np.float32(1)
             row.smaller_work += work
@@ -167,7 +205,7 @@ def _ahead(snapshot: Snapshot, job: Record, place: int, row: Record) -> None:
     row.user_drain_s = row.user_work / max(row.user_cores, job.width, 1e-3) + max(0.0, row.user_first_end_s)
 
 
-@kernel
+@inner_kernel
 def _recent_waits(snapshot: Snapshot, job: Record, recent: Ints, scratch: Scratch, row: Record) -> None:
     """For each kind of peer: the last wait, a fading mean of waits, and how long ago one last started."""
     tallies = scratch.tallies
@@ -192,7 +230,7 @@ def _recent_waits(snapshot: Snapshot, job: Record, recent: Ints, scratch: Scratc
     row.queue_last, row.queue_mean, row.queue_ago_s = _summary(tallies[_QUEUE])
 
 
-@kernel
+@inner_kernel
 def _habits(snapshot: Snapshot, job: Record, recent: Ints, row: Record) -> None:
     """Signs of rules that no plan knows: the scheduler's cycle, and a cap on each user's running jobs."""
     now_s, short_s, shorts, starts, span_s = snapshot.now_s, 0.0, 0, 0, 0.0
@@ -204,10 +242,15 @@ def _habits(snapshot: Snapshot, job: Record, recent: Ints, row: Record) -> None:
         ABSENT,
         np.inf,
     )
+    row.last_end_s = np.inf
     for index in range(len(recent) - 1, -1, -1):
         other = snapshot.jobs[recent[index]]
         wait_s = other.start_s - other.submit_s
         overtaken_s = min(overtaken_s, now_s - other.submit_s)
+        if now_s - other.end_s < row.last_end_s:
+            row.last_end_s = now_s - other.end_s
+        if len(recent) - index <= 8:
+            row.window = max(row.window, (other.start_s + other.limit_s - now_s) / row.limit_s)
         if shorts < 10 and wait_s <= SCALE_S:
             short_s, shorts = short_s + wait_s, shorts + 1
         if other.user == job.user:
@@ -225,18 +268,18 @@ def _habits(snapshot: Snapshot, job: Record, recent: Ints, row: Record) -> None:
     row.user_pace_s = row.user_ahead * span_s / max(1, starts)
 
 
-@inlined_kernel
+@hot_kernel
 def _are_twins(job: Record, other: Record) -> bool:
     alike = other.user == job.user and other.workload == job.workload
     return bool(alike and other.width == job.width and other.limit_s == job.limit_s)
 
 
-@inlined_kernel
+@hot_kernel
 def _is_near(one: float, other: float) -> bool:
     return one < 2 * other and other < 2 * one or one == other
 
 
-@inlined_kernel
+@hot_kernel
 def _count(tally: Record, is_peer: bool, log_wait: float, ago_s: float) -> None:
     if is_peer and tally.weight > _FADED:
         if tally.weights == 0:
@@ -246,6 +289,6 @@ def _count(tally: Record, is_peer: bool, log_wait: float, ago_s: float) -> None:
         tally.weight *= _FADE
 
 
-@inlined_kernel
+@hot_kernel
 def _summary(tally: Record) -> tuple[float, float, float]:
     return tally.last, tally.total / tally.weights if tally.weights else ABSENT, tally.ago_s

@@ -1,4 +1,7 @@
-"""Lay a snapshot out in the queue planner, as one big node, to see when each job would fit."""
+"""Lay a snapshot out in the queue planner, as one big node, to see when each job would start.
+
+`project` reads the plan as it stands. `rehearse` lets jobs end early, as most do, and backfills behind them.
+"""
 
 from typing import NamedTuple
 
@@ -6,119 +9,186 @@ import numpy as np
 
 from trimtab.scoring.forecast.run_times import corrected_s
 from trimtab.scoring.forecast.waits.snapshot import Snapshot
-from trimtab.scoring.jit import Record, Records, inlined_kernel, kernel, record
+from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel, record
 from trimtab.scoring.policy import Estimates, QueuePolicy
 from trimtab.scoring.queueing import capacity
 from trimtab.scoring.queueing.model import Plan, new_queue
-from trimtab.scoring.resources import CPU, Ints
+from trimtab.scoring.resources import CPU, Floats, Ints
 
 # Waits from now. The first ignores the queue, the second all but its head, and the third nothing.
 PROJECTED = record(alone_s="f8", behind_head_s="f8", in_turn_s="f8", head_s="f8", backlog_s="f8")
 
-UNKNOWN_RUN_S = Estimates().unknown_seconds
-_DEPTH = 50  # reservations; the jobs behind them count only as work
+DECLARED, LEARNED = 1.0, 0.0  # how far a run is taken to stretch from its learned time towards its limit
+_UNKNOWN_RUN_S = Estimates().unknown_seconds
+_DEPTH = 64  # jobs in the line that are planned; those behind them count only as work
 _HELD_AFTER_S = 600.0
 _UNITS = 2.0**30  # in the pool
-_ENDING = record(width="f8", work="f8")
-_ENDINGS = 128
+_GROUPS = 128
+_GROUP = record(width="f8", work="f8", declared_work="f8")
+_TURN = record(units="f8", declared_s="f8", run_s="f8", place="i8")  # once it runs, the times are its ends
 
 
 class Sketch(NamedTuple):
-    """Room for `project` to work in."""
+    """Room to work in."""
 
     plan: Plan
     empty: Plan
     probe: Records  # one job, as the planner sees it
-    endings: Records  # running jobs, grouped by the time that they have left
+    groups: Records  # running jobs, by the time that they have left
+    running: Records
+    waiting: Records
 
 
 def new_sketch() -> Sketch:
-    pods = np.ones(_DEPTH + _ENDINGS, np.int64)
+    pods = np.ones(2 * _DEPTH + _GROUPS, np.int64)
     pool, anywhere = np.array([[_UNITS]]), np.ones((1, 1), np.bool_)
     used, empty = (new_queue(QueuePolicy(), pool, anywhere, pods, np.zeros((len(pods), 1))) for _ in range(2))
-    return Sketch(used.plan, empty.plan, used.jobs[:1], np.zeros(_ENDINGS, _ENDING))
+    turns = np.zeros((2, len(pods)), _TURN)
+    return Sketch(used.plan, empty.plan, used.jobs[:1], np.zeros(_GROUPS, _GROUP), turns[0], turns[1])
 
 
-@inlined_kernel
-def run_s(job: Record, learned: bool) -> float:
-    seconds = job.learned_s if learned or job.limit_s == np.inf else job.limit_s
-    return float(max(1.0, seconds)) if seconds < np.inf else UNKNOWN_RUN_S
+@hot_kernel
+def run_s(job: Record, stretch: float) -> float:
+    learned_s = max(1.0, job.learned_s) if job.learned_s < np.inf else min(job.limit_s, _UNKNOWN_RUN_S)
+    return float(learned_s + stretch * (job.limit_s - learned_s) if job.limit_s < np.inf else learned_s)
 
 
-@inlined_kernel
-def left_s(job: Record, now_s: float, learned: bool) -> float:
-    first_s, elapsed_s = run_s(job, learned), now_s - job.start_s
-    return float(
-        (first_s if elapsed_s < first_s else corrected_s(first_s, job.limit_s, elapsed_s)) - elapsed_s
-    )
+@hot_kernel
+def left_s(job: Record, now_s: float, stretch: float) -> float:
+    """One that has outlived its expected time is given half as long again, within its limit."""
+    elapsed_s = now_s - job.start_s
+    end_s = min(job.limit_s, max(run_s(job, stretch), 1.5 * elapsed_s + 60))
+    return float(max(1.0, (end_s if end_s > elapsed_s else corrected_s(end_s, end_s, elapsed_s)) - elapsed_s))
 
 
-@kernel
-def project(snapshot: Snapshot, places: Ints, learned: bool, sketch: Sketch, projected: Records) -> None:
+@inner_kernel
+def project(snapshot: Snapshot, places: Ints, stretch: float, sketch: Sketch, projected: Records) -> None:
     """Fill a row of `projected` for each of the ascending `places` in the line."""
-    jobs, plan, probe = snapshot.jobs, sketch.plan, sketch.probe[0]
-    work = _hold_running(snapshot, learned, sketch)
-    _fit_all(snapshot, places, learned, sketch, projected, True)
-    reserved, asked, head_s = 0, 0, 0.0
+    jobs, reserved, asked, head_s, work = snapshot.jobs, 0, 0, 0.0, 0.0
+    for index in range(_hold_running(snapshot, stretch, stretch, sketch)):
+        work += sketch.running[index].units / _UNITS * snapshot.cores * sketch.running[index].run_s
+    for index in range(len(places)):
+        alone_s = _wait_s(sketch, jobs[snapshot.waiting[places[index]]], snapshot.cores, stretch)
+        projected[index].alone_s = projected[index].behind_head_s = alone_s
     for place in range(places[-1] + 1):
-        job = jobs[snapshot.waiting[place]]
+        job, wait_s = jobs[snapshot.waiting[place]], 0.0
+        if reserved < _DEPTH or place == places[asked]:
+            wait_s = _wait_s(sketch, job, snapshot.cores, stretch)
         if place == places[asked]:
-            found = projected[asked]
-            found.in_turn_s = _earliest_s(sketch, job, snapshot.cores, learned)
+            found, asked = projected[asked], asked + 1
             found.head_s, found.backlog_s = head_s, work / snapshot.cores
-            if reserved == _DEPTH and found.in_turn_s > 0:
-                found.in_turn_s = max(found.in_turn_s, found.backlog_s)
-            asked += 1
-        work += job.width * run_s(job, learned)
-        if reserved < _DEPTH and asked < len(places):
-            wait_s = _earliest_s(sketch, job, snapshot.cores, learned)
-            # A job that has room and still waits is held by a rule that the plan does not know.
-            if wait_s > 0 or snapshot.now_s - job.submit_s < _HELD_AFTER_S:
-                capacity.hold(plan, probe, wait_s, wait_s + probe.estimate_s, 1)
-                reserved += 1
-                if head_s == 0:
-                    head_s = wait_s
-                    if head_s > 0:
-                        _fit_all(snapshot, places[asked:], learned, sketch, projected[asked:], False)
+            found.in_turn_s = max(wait_s, found.backlog_s) if reserved == _DEPTH and wait_s else wait_s
+        work += job.width * run_s(job, stretch)
+        if reserved < _DEPTH and (wait_s > 0 or not _is_overdue(job, snapshot.now_s)):
+            _hold(sketch, _units(job.width, snapshot.cores), wait_s, wait_s + run_s(job, stretch), 1)
+            reserved += 1
+            if head_s == 0 and wait_s > 0:
+                head_s = wait_s
+                for index in range(asked, len(places)):
+                    later = jobs[snapshot.waiting[places[index]]]
+                    projected[index].behind_head_s = _wait_s(sketch, later, snapshot.cores, stretch)
 
 
-@kernel
-def _fit_all(
-    snapshot: Snapshot, places: Ints, learned: bool, sketch: Sketch, projected: Records, alone: bool
-) -> None:
-    for asked in range(len(places)):
-        wait_s = _earliest_s(sketch, snapshot.jobs[snapshot.waiting[places[asked]]], snapshot.cores, learned)
-        projected[asked].behind_head_s = wait_s
-        if alone:
-            projected[asked].alone_s = wait_s
+@inner_kernel
+def rehearse(snapshot: Snapshot, places: Ints, stretch: float, sketch: Sketch, waits_s: Floats) -> None:
+    """Play the line forward with no new arrivals. A job that is too far back gets NaN."""
+    running, waiting, now_s = _hold_running(snapshot, stretch, DECLARED, sketch), 0, 0.0
+    unanswered = asked = 0
+    for place in range(places[-1] + 1):
+        job, is_asked = snapshot.jobs[snapshot.waiting[place]], place == places[asked]
+        if waiting < _DEPTH * (1 + is_asked):
+            turn = sketch.waiting[waiting]
+            turn.units, turn.place = _units(job.width, snapshot.cores), asked if is_asked else -1
+            turn.declared_s, turn.run_s = run_s(job, DECLARED), run_s(job, stretch)
+            waiting, unanswered = waiting + 1, unanswered + is_asked
+        if is_asked:
+            waits_s[asked], asked = np.nan, asked + 1
+    while unanswered:
+        kept, head_s = 0, np.inf
+        for index in range(waiting):
+            turn, probe = sketch.waiting[index], sketch.probe[0]
+            start_s = np.inf
+            probe.request[CPU] = turn.units
+            if kept == 0 or capacity.might_fit(sketch.plan.pool[0], probe):
+                start_s = _earliest_s(sketch, turn.units, turn.declared_s)
+            if kept == 0 or start_s == now_s:
+                _hold(sketch, turn.units, start_s, start_s + turn.declared_s, 1)
+            if start_s > now_s:
+                head_s, sketch.waiting[kept], kept = start_s if kept == 0 else head_s, turn, kept + 1
+                continue
+            turn.declared_s, turn.run_s = now_s + turn.declared_s, now_s + turn.run_s
+            sketch.running[running], running = turn, running + 1
+            if turn.place >= 0:
+                waits_s[turn.place], unanswered = now_s, unanswered - 1
+        if kept:
+            _hold(sketch, sketch.waiting[0].units, head_s, head_s + sketch.waiting[0].declared_s, -1)
+            now_s, running = _end_next(sketch, running), running - 1
+        waiting = kept
 
 
-@kernel
-def _hold_running(snapshot: Snapshot, learned: bool, sketch: Sketch) -> float:
-    """Start a plan at second 0, and return the running work. Ends that are close share one step."""
-    plan, empty, probe, endings = sketch.plan, sketch.empty, sketch.probe[0], sketch.endings
+@inner_kernel
+def _end_next(sketch: Sketch, running: int) -> float:
+    first = 0
+    for index in range(running):
+        if sketch.running[index].run_s < sketch.running[first].run_s:
+            first = index
+    turn = sketch.running[first]
+    now_s = min(turn.run_s, turn.declared_s)
+    capacity.advance(sketch.plan, now_s)
+    _hold(sketch, turn.units, now_s, turn.declared_s, -1)
+    sketch.running[first] = sketch.running[running - 1]
+    return float(now_s)
+
+
+@inner_kernel
+def _hold_running(snapshot: Snapshot, stretch: float, held_stretch: float, sketch: Sketch) -> int:
+    """Start a plan at second 0, and count its `running`. Jobs that end at about the same time are merged."""
+    plan, empty, count = sketch.plan, sketch.empty, 0
     plan.pool[0], plan.nodes[0], plan.steps[0] = empty.pool[0], empty.nodes[0], empty.steps[0]
     capacity.advance(plan, 0.0)
     for row in snapshot.running:
         job = snapshot.jobs[row]
-        seconds = max(1.0, left_s(job, snapshot.now_s, learned))
+        seconds = left_s(job, snapshot.now_s, stretch)
         # A float's top bits are its logarithm, here in quarters of a doubling.
-        ending = endings[min(_ENDINGS - 1, (np.float64(seconds).view(np.int64) >> 50) - 4 * 1023)]
-        ending.width += job.width
-        ending.work += job.width * seconds
-    work = 0.0
-    for group in range(_ENDINGS - 1, -1, -1):
-        ending = endings[group]
-        if ending.width > 0:
-            probe.request[CPU] = np.floor(ending.width / snapshot.cores * _UNITS)
-            capacity.hold(plan, probe, 0.0, ending.work / ending.width, 1)
-        work += ending.work
-        ending.width = ending.work = 0.0
-    return work
+        group = sketch.groups[min(_GROUPS - 1, (np.float64(seconds).view(np.int64) >> 50) - 4 * 1023)]
+        group.width += job.width
+        group.work += job.width * seconds
+        group.declared_work += job.width * max(seconds, left_s(job, snapshot.now_s, held_stretch))
+    for index in range(_GROUPS - 1, -1, -1):
+        group = sketch.groups[index]
+        if group.width > 0:
+            turn, count = sketch.running[count], count + 1
+            turn.units, turn.run_s = _units(group.width, snapshot.cores), group.work / group.width
+            turn.declared_s = group.declared_work / group.width
+            _hold(sketch, turn.units, 0.0, turn.declared_s, 1)
+            group.width = group.work = group.declared_work = 0.0
+    return count
 
 
-@kernel
-def _earliest_s(sketch: Sketch, job: Record, cores: float, learned: bool) -> float:
+@hot_kernel
+def _is_overdue(job: Record, now_s: float) -> bool:
+    """If such a job has room, it is held by a rule that the plan does not know, and takes none."""
+    return bool(now_s - job.submit_s >= _HELD_AFTER_S)
+
+
+@hot_kernel
+def _units(width: float, cores: float) -> float:
+    return float(np.floor(min(1.0, width / cores) * _UNITS))
+
+
+@inner_kernel
+def _wait_s(sketch: Sketch, job: Record, cores: float, stretch: float) -> float:
+    return _earliest_s(sketch, _units(job.width, cores), run_s(job, stretch))
+
+
+@inner_kernel
+def _earliest_s(sketch: Sketch, units: float, seconds: float) -> float:
     probe = sketch.probe[0]
-    probe.request[CPU], probe.estimate_s = np.floor(min(1.0, job.width / cores) * _UNITS), run_s(job, learned)
+    probe.request[CPU], probe.estimate_s = units, seconds
     return capacity.earliest_s(sketch.plan, probe)
+
+
+@inner_kernel
+def _hold(sketch: Sketch, units: float, from_s: float, until_s: float, sign: int) -> None:
+    sketch.probe[0].request[CPU] = units
+    capacity.hold(sketch.plan, sketch.probe[0], from_s, until_s, sign)

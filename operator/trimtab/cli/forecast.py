@@ -21,7 +21,8 @@ app = typer.Typer(no_args_is_help=True, help="Forecast how long things will take
 def backtest(
     trace: offline.TraceSpec,
     from_s: Annotated[
-        float, typer.Option("--from", metavar="SECONDS", help="Forecast the jobs submitted from this time on.")
+        float,
+        typer.Option("--from", metavar="SECONDS", help="Forecast the jobs submitted from this time on."),
     ],
     model: Annotated[
         list[str] | None,
@@ -34,7 +35,9 @@ def backtest(
     out: Annotated[Path | None, typer.Option(metavar="F.csv", help="Write each job's forecast.")] = None,
     policy: Annotated[
         str | None,
-        typer.Option(metavar="NAME|FILE", help="Simulate waits under this policy, in place of recorded ones."),
+        typer.Option(
+            metavar="NAME|FILE", help="Simulate waits under this policy, in place of recorded ones."
+        ),
     ] = None,
     nodes: offline.NodeCount = None,
     report: offline.Report = None,
@@ -69,7 +72,7 @@ def backtest(
         past = _recorded(trace, processors, fields)
 
     settings = [loaded.forecast.model_copy(update={"model": name}) for name in models]
-    with offline.showing_progress("Forecasting") as progress:
+    with offline.simulating("Forecasting", "the forecaster") as progress:
         test = running.backtest(past, from_s, settings, targets, progress)
     with ExitStack() as outputs:  # the forecasts take their place only once the report has
         if out:

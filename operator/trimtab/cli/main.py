@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli import live, operator
+from trimtab.cli import forecast, live, operator
 from trimtab.cli.compare import compare
 from trimtab.cli.demo import demo
 from trimtab.cli.queue import queue
@@ -28,6 +28,7 @@ app.command()(simulate)
 app.command()(compare)
 app.command()(validate)
 app.command()(tune)
+app.add_typer(forecast.app, name="forecast")
 
 
 def _print_version(asked: bool) -> None:

@@ -104,24 +104,24 @@ def opened(
 
 
 @contextmanager
-def simulating() -> Iterator[Callable[[float], None]]:
+def simulating(doing: str = "Simulating", what: str = "the simulator") -> Iterator[Callable[[float], None]]:
     """Show the share that is done: as a bar on a terminal, and as an occasional line in a log."""
     from trimtab.scoring.jit import announcing
 
-    notice = "Compiling the simulator, first run only. This can take a minute."
-    with announcing(lambda: typer.echo(notice, err=True)), _progress() as progress:
+    notice = f"Compiling {what}, first run only. This can take a minute."
+    with announcing(lambda: typer.echo(notice, err=True)), _progress(doing) as progress:
         yield progress
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[float], None]]:
+def _progress(doing: str) -> Iterator[Callable[[float], None]]:
     logged_s = time.monotonic()
 
     def log(share: float) -> None:
         nonlocal logged_s
         if time.monotonic() - logged_s >= _LOG_EVERY_S:
             logged_s = time.monotonic()
-            typer.echo(f"Simulating: {share:.0%}", err=True)
+            typer.echo(f"{doing}: {share:.0%}", err=True)
 
     if not sys.stderr.isatty():
         yield log
@@ -130,5 +130,5 @@ def _progress() -> Iterator[Callable[[float], None]]:
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Simulating", total=1)
+        task = bar.add_task(doing, total=1)
         yield lambda share: bar.update(task, completed=share)

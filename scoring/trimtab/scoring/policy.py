@@ -150,7 +150,7 @@ class Forecasting(Document):
     """`auto` fits each family on older jobs, and takes the one that does best on newer ones."""
     history_examples: Count = Field(default=50_000, ge=500, le=1_000_000)
     """How many of the newest examples are kept to learn from. A job gives one, and more if it waits long."""
-    refit_examples: Count = Field(default=6000, ge=20, le=1_000_000)
+    refit_examples: Count = Field(default=12_000, ge=20, le=1_000_000)
     """The most new examples between two fits. A short history is refitted whenever it has grown by half."""
 
 

@@ -17,14 +17,14 @@ _NEEDS_QUOTES = re.compile(r'[",\r\n]')
 def write_schedule(path: Path, run: Run) -> None:
     """One CSV row per simulated pod. Times have every digit, so that the schedule can be checked exactly."""
     names, simulated = run.trace.pods.names, np.flatnonzero(run.simulated)
-    nodes = [*_cells(run.trace.nodes.names), ""]
+    nodes = [*cells(run.trace.nodes.names), ""]
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write("job_id,submit,start,end,node\n")
         for first in range(0, len(simulated), _CHUNK_ROWS):
             rows = simulated[first : first + _CHUNK_ROWS]
             placed = run.node[rows] >= 0
             columns = zip(
-                _cells([names[row] for row in rows.tolist()]),
+                cells([names[row] for row in rows.tolist()]),
                 _times(run.submit_s[rows]),
                 *(_times(np.where(placed, times_s[rows], np.nan)) for times_s in (run.start_s, run.end_s)),
                 [nodes[node] for node in run.node[rows].tolist()],
@@ -40,10 +40,10 @@ def _times(times_s: Floats) -> Iterable[str]:
     return ("" if text == "nan" else text.removesuffix(".0") for text in map(repr, times_s.tolist()))
 
 
-def _cells(names: Sequence[str]) -> Sequence[str]:
+def cells(names: Sequence[str]) -> Sequence[str]:
     """Only a name that a spreadsheet would run is changed.
 
-    >>> _cells(["web-1", "-7", "=1+1", "a,b"])
+    >>> cells(["web-1", "-7", "=1+1", "a,b"])
     ['web-1', '-7', "'=1+1", '"a,b"']
     """
     if "".join(names).isalnum():

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from trimtab.scoring.forecast.waits.examples import Target
 from trimtab.simcore.backtest.running import Backtest, Result
@@ -37,13 +38,15 @@ def score_table(test: Backtest) -> list[list[str]]:
         rows.append([result.model, result.target, "all", *_figures(result.overall, result.target)])
         for period, part in zip(test.periods, result.by_period, strict=True):
             if len(test.periods) > 1:
-                rows.append(["", "", f"from {test.submit_s[period.start]:.0f}", *_figures(part, result.target)])
+                rows.append(
+                    ["", "", f"from {test.submit_s[period.start]:.0f}", *_figures(part, result.target)]
+                )
     return rows
 
 
 def notes(test: Backtest) -> list[str]:
     """What the forecasts rested on, and which jobs could not be scored in full."""
-    lines = [line for result in test.results for line in _sources(result)]
+    lines = list(map(_sources, test.results))
     if unstarted := int(test.results[0].outcomes.censored.sum()):
         lines.append(
             f"{counted(unstarted, 'job')} had no recorded start. Each counts as a miss if it was seen to wait "
@@ -52,10 +55,9 @@ def notes(test: Backtest) -> list[str]:
     return lines
 
 
-def _sources(result: Result) -> list[str]:
-    name, bases = f"{result.model}, {result.target}", result.walk.bases
+def _sources(result: Result) -> str:
     shares = ", ".join(f"{count:,} by {family}" for family, count in Counter(result.walk.families).items())
-    return [f"{name}: {shares}. The first rested on {bases[0]}."]
+    return f"{result.model}, {result.target}: {shares}. It began with {result.walk.first_basis}."
 
 
 def _figures(part: Score, target: Target) -> list[str]:
@@ -69,7 +71,11 @@ def as_json(test: Backtest) -> dict[str, Any]:
     starts_s = [float(test.submit_s[period.start]) for period in test.periods]
     scores = [
         {"model": result.model, "target": result.target, **result.overall._asdict()}
-        | {"periods": [{"from_s": s, **part._asdict()} for s, part in zip(starts_s, result.by_period, strict=True)]}
+        | {
+            "periods": [
+                {"from_s": s, **part._asdict()} for s, part in zip(starts_s, result.by_period, strict=True)
+            ]
+        }
         for result in test.results
     ]
     return {"scores": scores, "notes": notes(test)}

@@ -21,16 +21,22 @@ def backtest_page(test: Backtest, trace: str) -> Page:
     figures = dict(zip(header, rows[0], strict=True))
     headline = Headline(
         f"Jobs that started by their p90: {figures['Coverage']}",
-        [f"The p90 typically lay {figures['Width']} beyond the p50, whose log error was {figures['Log error']}."],
+        [
+            f"From p50 to p90 was typically {figures['Width']}. The log error was {figures['Log error']}."
+        ],
     )
     caption = "One line for each model. Periods hold equal numbers of jobs, as in the table."
     charts = [
-        Section(target.capitalize(), [chart(f"Scores for {target}", caption, 2.6, partial(_draw, test, target))])
+        Section(
+            target.capitalize(), [chart(f"Scores for {target}", caption, 2.6, partial(_draw, test, target))]
+        )
         for target in dict.fromkeys(result.target for result in test.results)
     ]
     table = Table(header, [[Cell(text) for text in row] for row in rows], DEFINITIONS)
     closing = Section("Scores", [table]), Section("Notes", [Bullets(notes(test))])
-    return Page("Wait forecasts", f"{trace} · {counted(len(test.names), 'job')}", headline, [*charts, *closing])
+    return Page(
+        "Wait forecasts", f"{trace} · {counted(len(test.names), 'job')}", headline, [*charts, *closing]
+    )
 
 
 def _draw(test: Backtest, target: Target, figure: Figure) -> None:

@@ -31,7 +31,6 @@ _TOTALS = record(
 
 class Replay(NamedTuple):
     examples: Examples
-    job: Ints  # [example] its row of the history
     first: Ints  # [job] the example made at its submission
 
 
@@ -66,7 +65,7 @@ def replay(history: History) -> Replay:
     job, matrix = quotes["job"], features.as_matrix(world.described[: len(quotes)])
     end_s = np.where(np.isnan(jobs["start_s"]), left_s, jobs["end_s"])
     examples = Examples(matrix, quotes["at_s"], jobs["start_s"][job], end_s[job])
-    return Replay(examples, job, np.flatnonzero(quotes["is_first"]))
+    return Replay(examples, np.flatnonzero(quotes["is_first"]))
 
 
 def _events(jobs: Records, left_s: Records) -> Records:

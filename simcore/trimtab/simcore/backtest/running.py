@@ -59,7 +59,9 @@ def backtest(
         walked = walk(policy, target, examples, asked, partial(_tell, progress, done, len(cases)))
         outcomes = outcomes_at(examples.rows(asked), target, np.nextafter(last_s, np.inf))
         overall, *by_period = (
-            score(target, Forecast(*(c[rows] for c in walked.forecast)), Outcomes(*(c[rows] for c in outcomes)))
+            score(
+                target, Forecast(*(c[rows] for c in walked.forecast)), Outcomes(*(c[rows] for c in outcomes))
+            )
             for rows in (slice(None), *periods)
         )
         results.append(Result(policy.model, target, walked, outcomes, overall, by_period))

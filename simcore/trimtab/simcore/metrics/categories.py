@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from trimtab.scoring.resources import CPU, Floats
+from trimtab.scoring.slowdown import bounded_slowdown
 from trimtab.simcore.metrics.fair_start import unfair_delays
 from trimtab.simcore.metrics.jobs import Jobs
 from trimtab.simcore.run import Run
@@ -13,7 +14,6 @@ Categories: TypeAlias = dict[str, dict[str, float]]  # [category][figure]
 
 ALL = "all"
 NARROW_CORES, SHORT_S, WELL_ESTIMATED = 8, 3600, 2
-SLOWDOWN_BOUND_S = 10
 DEFINITIONS = (
     f"Narrow is at most {NARROW_CORES} cores, short at most an hour, and well estimated an estimate of at "
     "most twice the run time. A start is unfair if it is later than serving the queue in order, from the "
@@ -52,7 +52,7 @@ def by_category(run: Run, jobs: Jobs) -> Categories:
     delays_s, weights = unfair_delays(run, jobs)
     weights *= jobs.counted
     counts, judged, used = totals(jobs.counted), totals(weights), totals(_utilisation(run, jobs))
-    slowdown = np.maximum(1, turnaround_s / np.maximum(run_s, SLOWDOWN_BOUND_S))
+    slowdown = bounded_slowdown(turnaround_s, run_s)
     means = {
         "mean_wait_s": (totals(jobs.counted * (jobs.start_s - jobs.submit_s)), counts),
         "mean_turnaround_s": (totals(jobs.counted * turnaround_s), counts),

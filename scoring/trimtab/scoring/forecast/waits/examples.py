@@ -1,14 +1,15 @@
-"""Past forecasts' features with what became of the jobs, and the three things that can be learned from them."""
+"""Jobs as they were described, what became of them, and the three things that can be learned from that."""
 
 from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from trimtab.scoring.forecast.waits.features import SCALE_S, Features, column
+from trimtab.scoring.forecast.waits.features import Features, column
+from trimtab.scoring.forecast.waits.snapshot import SCALE_S
 from trimtab.scoring.resources import Bools, Floats, Ints
+from trimtab.scoring.slowdown import bounded_slowdown
 
-SLOWDOWN_BOUND_S = 10  # shorter runs count as this long
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -34,10 +35,6 @@ class Target(StrEnum):
         if self is Target.SLOWDOWN:
             return bounded_slowdown(wait_s + run_s, run_s)
         return wait_s if self is Target.WAIT else wait_s + run_s
-
-
-def bounded_slowdown(response_s: Floats, run_s: Floats) -> Floats:
-    return np.maximum(1, response_s / np.maximum(run_s, SLOWDOWN_BOUND_S))
 
 
 class Examples(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from trimtab.scoring.forecast.waits import learners
 from trimtab.scoring.forecast.waits.examples import Target
@@ -17,7 +18,8 @@ _BLOCKS, _HELD_OUT_EVERY = 60, 6
 
 def fit(family: str, target: Target, features: Features, logs: Floats) -> Model:
     """At least a few dozen outcomes must lie past the hurdle."""
-    model = FAMILIES[family](features, logs, logs > scaled_hurdle(target))
+    with threadpool_limits(1):  # on shared cores, threads that spin cost far more than they gain
+        model = FAMILIES[family](features, logs, logs > scaled_hurdle(target))
     return model._replace(family=family, target=target, basis=f"a {family} model of {len(logs):,} examples")
 
 

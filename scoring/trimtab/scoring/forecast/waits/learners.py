@@ -13,8 +13,9 @@ from trimtab.scoring.forecast.waits.features import Features
 from trimtab.scoring.forecast.waits.trees import Trees, nodes_of, trees_of
 from trimtab.scoring.resources import Bools, Floats
 
-_BOOSTING = {"max_bins": 63, "max_features": 0.3, "min_samples_leaf": 30, "early_stopping": False}
-_ROUNDS, _ROUGH_ROUNDS = 80, 16
+_BOOSTING = {"max_bins": 31, "max_features": 0.3, "min_samples_leaf": 30, "early_stopping": False}
+_ROUNDS, _ROUGH_ROUNDS = 50, 16
+_LEARNING_RATE = 0.14
 _FOREST = {"n_estimators": 40, "max_features": 0.2, "min_samples_leaf": 5}
 _ROWS_PER_TREE = 8000
 
@@ -23,12 +24,16 @@ def boosted_odds(features: Features, labels: Bools) -> Trees:
     """The log of the odds of a true label."""
     if labels.all() or not labels.any():
         return trees_of(np.log((labels.sum() + 0.5) / ((~labels).sum() + 0.5)))
-    learner = HistGradientBoostingClassifier(max_iter=_ROUNDS, random_state=0, **_BOOSTING)
+    learner = HistGradientBoostingClassifier(
+        learning_rate=_LEARNING_RATE, max_iter=_ROUNDS, random_state=0, **_BOOSTING
+    )
     return export_boosting(learner.fit(features, labels))
 
 
 def boosted_mean(features: Features, values: Floats) -> Trees:
-    learner = HistGradientBoostingRegressor(max_iter=_ROUNDS, random_state=0, **_BOOSTING)
+    learner = HistGradientBoostingRegressor(
+        learning_rate=_LEARNING_RATE, max_iter=_ROUNDS, random_state=0, **_BOOSTING
+    )
     return export_boosting(learner.fit(features, values))
 
 

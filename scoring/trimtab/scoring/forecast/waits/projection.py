@@ -18,14 +18,15 @@ from trimtab.scoring.resources import CPU, Floats, Ints
 # Waits from now. The first ignores the queue, the second all but its head, and the third nothing.
 PROJECTED = record(alone_s="f8", behind_head_s="f8", in_turn_s="f8", head_s="f8", backlog_s="f8")
 
-DECLARED, LEARNED = 1.0, 0.0  # how far a run is taken to stretch from its learned time towards its limit
+# How far a run is taken to stretch from its learned time towards its limit.
+LEARNED, LATE, DECLARED = 0.0, 0.4, 1.0
 _UNKNOWN_RUN_S = Estimates().unknown_seconds
 _DEPTH = 64  # jobs in the line that are planned; those behind them count only as work
-_HELD_AFTER_S = 600.0
+_HELD_AFTER_S = 600.0  # a job that has room and still waits is held by a rule that the plan does not know
 _UNITS = 2.0**30  # in the pool
 _GROUPS = 128
 _GROUP = record(width="f8", work="f8", declared_work="f8")
-_TURN = record(units="f8", declared_s="f8", run_s="f8", place="i8")  # once it runs, the times are its ends
+_TURN = record(units="f8", declared_s="f8", run_s="f8", answer="i8")  # once it runs, its times are ends
 
 
 class Sketch(NamedTuple):
@@ -49,7 +50,7 @@ def new_sketch() -> Sketch:
 
 @hot_kernel
 def run_s(job: Record, stretch: float) -> float:
-    learned_s = max(1.0, job.learned_s) if job.learned_s < np.inf else min(job.limit_s, _UNKNOWN_RUN_S)
+    learned_s = min(job.limit_s, max(1.0, job.learned_s) if job.learned_s < np.inf else _UNKNOWN_RUN_S)
     return float(learned_s + stretch * (job.limit_s - learned_s) if job.limit_s < np.inf else learned_s)
 
 
@@ -79,7 +80,7 @@ def project(snapshot: Snapshot, places: Ints, stretch: float, sketch: Sketch, pr
             found.head_s, found.backlog_s = head_s, work / snapshot.cores
             found.in_turn_s = max(wait_s, found.backlog_s) if reserved == _DEPTH and wait_s else wait_s
         work += job.width * run_s(job, stretch)
-        if reserved < _DEPTH and (wait_s > 0 or not _is_overdue(job, snapshot.now_s)):
+        if reserved < _DEPTH and (wait_s > 0 or snapshot.now_s - job.submit_s < _HELD_AFTER_S):
             _hold(sketch, _units(job.width, snapshot.cores), wait_s, wait_s + run_s(job, stretch), 1)
             reserved += 1
             if head_s == 0 and wait_s > 0:
@@ -98,7 +99,7 @@ def rehearse(snapshot: Snapshot, places: Ints, stretch: float, sketch: Sketch, w
         job, is_asked = snapshot.jobs[snapshot.waiting[place]], place == places[asked]
         if waiting < _DEPTH * (1 + is_asked):
             turn = sketch.waiting[waiting]
-            turn.units, turn.place = _units(job.width, snapshot.cores), asked if is_asked else -1
+            turn.units, turn.answer = _units(job.width, snapshot.cores), asked if is_asked else -1
             turn.declared_s, turn.run_s = run_s(job, DECLARED), run_s(job, stretch)
             waiting, unanswered = waiting + 1, unanswered + is_asked
         if is_asked:
@@ -118,8 +119,8 @@ def rehearse(snapshot: Snapshot, places: Ints, stretch: float, sketch: Sketch, w
                 continue
             turn.declared_s, turn.run_s = now_s + turn.declared_s, now_s + turn.run_s
             sketch.running[running], running = turn, running + 1
-            if turn.place >= 0:
-                waits_s[turn.place], unanswered = now_s, unanswered - 1
+            if turn.answer >= 0:
+                waits_s[turn.answer], unanswered = now_s, unanswered - 1
         if kept:
             _hold(sketch, sketch.waiting[0].units, head_s, head_s + sketch.waiting[0].declared_s, -1)
             now_s, running = _end_next(sketch, running), running - 1
@@ -163,12 +164,6 @@ def _hold_running(snapshot: Snapshot, stretch: float, held_stretch: float, sketc
             _hold(sketch, turn.units, 0.0, turn.declared_s, 1)
             group.width = group.work = group.declared_work = 0.0
     return count
-
-
-@hot_kernel
-def _is_overdue(job: Record, now_s: float) -> bool:
-    """If such a job has room, it is held by a rule that the plan does not know, and takes none."""
-    return bool(now_s - job.submit_s >= _HELD_AFTER_S)
 
 
 @hot_kernel

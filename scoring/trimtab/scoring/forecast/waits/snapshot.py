@@ -9,6 +9,8 @@ from trimtab.scoring.jit import Records, record
 from trimtab.scoring.resources import CPU, Floats, Ints
 
 RECENT_STARTS = 1000
+SCALE_S = 60.0  # waits are compared as log(1 + wait / SCALE_S)
+ABSENT = -1.0  # a feature of a job that does not exist
 
 JOB = record(
     submit_s="f8",

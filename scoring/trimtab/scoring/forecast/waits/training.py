@@ -27,7 +27,7 @@ FEWEST_TO_LEARN = 200
 FEWEST_PAST_HURDLE = 40
 _TRIAL_ROWS = 400  # the newest, on which the old model and the new one meet
 _CONTEST_ROWS = 6000
-_CONTEST_EVERY = 8  # fits
+_CONTEST_EVERY = 4  # fits
 _MARGIN = 0.98  # a more complex family must bring the loss down to this share
 
 

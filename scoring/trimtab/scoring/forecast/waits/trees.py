@@ -11,6 +11,7 @@ from trimtab.scoring.resources import Floats, Ints
 
 # Children are numbered from their tree's root. A leaf has a `left` of 0 or less.
 NODE = record(threshold="f8", value="f8", feature="i4", left="i4", right="i4")
+_ROWS_AT_ONCE = 1000
 
 
 class Trees(NamedTuple):
@@ -20,8 +21,16 @@ class Trees(NamedTuple):
 
     def score(self, features: Features) -> Floats:
         scores = np.full(len(features), self.bias)
-        _add_leaves(self.nodes, self.roots, np.ascontiguousarray(features, np.float32), scores)
+        for first in range(0, len(features), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            scores[rows] += self.nodes["value"][self.leaves(features[rows])].sum(axis=0)
         return scores
+
+    def leaves(self, features: Features) -> Ints:
+        """[tree, row] the node that each row ends in."""
+        leaves = np.empty((len(self.roots), len(features)), np.int64)
+        _descend(self.nodes, self.roots, np.ascontiguousarray(features, np.float32), leaves)
+        return leaves
 
 
 def trees_of(bias: float, trees: Sequence[Records] = ()) -> Trees:
@@ -47,12 +56,11 @@ def weighted_sum(bias: float, weights: Floats, members: Sequence[Trees]) -> Tree
 
 
 @threaded_kernel
-def _add_leaves(nodes: Records, roots: Ints, features: Features, scores: Floats) -> None:
-    for root in roots:
+def _descend(nodes: Records, roots: Ints, features: Features, leaves: Ints) -> None:
+    for tree, root in enumerate(roots):
         for row in range(len(features)):
-            node = nodes[root]
-            while node.left > 0:
-                node = nodes[
-                    root + (node.left if features[row, node.feature] <= node.threshold else node.right)
-                ]
-            scores[row] += node.value
+            leaf = root
+            while nodes[leaf].left > 0:
+                node = nodes[leaf]
+                leaf = root + (node.left if features[row, node.feature] <= node.threshold else node.right)
+            leaves[tree, row] = leaf

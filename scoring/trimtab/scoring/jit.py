@@ -42,11 +42,6 @@ def kernel(function: _Function) -> _Function:
     return _compile(function)
 
 
-def inlined_kernel(function: _Function) -> _Function:
-    """A small kernel that an inner loop calls, where the call would cost more than the work."""
-    return _compile(function, forceinline=True)
-
-
 def vector_kernel(function: _Function) -> _Function:
     """A kernel whose sums may be reordered for SIMD. NaN and infinity keep their meaning."""
     return _compile(function, fastmath={"reassoc", "contract", "arcp", "nsz"})

@@ -4,7 +4,7 @@ A pod goes from WAITING to BOOKED to BOUND to LEFT, and may skip BOOKED. A row t
 a reading no longer includes the pod, so that its load is taken off the node exactly once.
 """
 
-from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.jit import Record, Records, inner_kernel, kernel
 from trimtab.scoring.placement import labels, profiles, task_vectors
 from trimtab.scoring.resources import AXIS_COUNT, HOUR_S, WEEK_HOURS, Floats
 from trimtab.scoring.state import BOOKED, BOUND, FREE, LEFT, MAX_COUNTED, WAITING, ClusterState
@@ -97,7 +97,7 @@ def unbook(state: ClusterState, row: int) -> None:
     pod.status = WAITING
 
 
-@kernel
+@inner_kernel
 def forget(state: ClusterState, row: int) -> None:
     totals = state.totals[0]
     state.pods[row].status = FREE
@@ -116,12 +116,12 @@ def requests_fit(requests: Floats, node: Record, columns: int) -> bool:
     return True
 
 
-@kernel
+@inner_kernel
 def is_charged(pod: Record) -> bool:
     return bool(pod.status == BOOKED or pod.status == BOUND)
 
 
-@kernel
+@inner_kernel
 def prepare(state: ClusterState, settings: Record, row: int, now_s: float) -> None:
     """Bring a waiting pod's TaskVector and horizon up to date."""
     pod, hour = state.pods[row], state.totals[0].hour
@@ -162,7 +162,7 @@ def refresh(state: ClusterState, settings: Record, now_s: float) -> None:
             _charge(state, pod, 1.0)
 
 
-@kernel
+@inner_kernel
 def _charge(state: ClusterState, pod: Record, sign: float) -> None:
     workload, vector = state.workloads[pod.workload], state.task_vectors[pod.workload]
     task_vectors.add_demand(state.node_vectors[pod.node], pod, workload, vector, sign)
@@ -173,7 +173,7 @@ def _charge(state: ClusterState, pod: Record, sign: float) -> None:
         state.nodes[pod.node].requested[column] += sign * pod.requests[column]
 
 
-@kernel
+@inner_kernel
 def _link(pods: Records, node: Record, row: int) -> None:
     pod = pods[row]
     pod.older, pod.newer = (node.newest, pods[node.newest].newer) if node.pod_count else (row, row)
@@ -181,7 +181,7 @@ def _link(pods: Records, node: Record, row: int) -> None:
     node.pod_count += 1
 
 
-@kernel
+@inner_kernel
 def _unlink(pods: Records, node: Record, row: int) -> None:
     pod = pods[row]
     pods[pod.older].newer, pods[pod.newer].older = pod.newer, pod.older

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.scoring import ledger
-from trimtab.scoring.jit import Record, inlined_kernel, kernel
+from trimtab.scoring.jit import Record, hot_kernel, inner_kernel, kernel
 from trimtab.scoring.placement import labels, overload, profiles, task_vectors
 from trimtab.scoring.resources import AXIS_COUNT, Floats
 from trimtab.scoring.state import BOOKED, FREE, LEFT, WAITING, ClusterState
@@ -55,7 +55,7 @@ def observe(state: ClusterState, settings: Record, reading: Reading, now_s: floa
     ledger.refresh(state, settings, now_s)
 
 
-@kernel
+@inner_kernel
 def _measure_nodes(state: ClusterState, settings: Record, reading: Reading) -> None:
     for row in range(state.totals[0].node_count):
         node = state.nodes[row]
@@ -69,7 +69,7 @@ def _measure_nodes(state: ClusterState, settings: Record, reading: Reading) -> N
                 overload.judge(node, state.totals[0], settings, axis, reading.node_stall[row, axis])
 
 
-@inlined_kernel
+@hot_kernel
 def _attribute(pod: Record, node: Record, axis: int, usage: float, settled: bool) -> None:
     """Find a pod's part in its node's reading, and correct the node for what has happened since."""
     included = pod.expected[axis] if settled else 0.0
@@ -82,7 +82,7 @@ def _attribute(pod: Record, node: Record, axis: int, usage: float, settled: bool
     node.background[axis] -= included
 
 
-@inlined_kernel
+@hot_kernel
 def _learn(
     pod: Record,
     node: Record,

@@ -6,7 +6,7 @@ counts against a node. It never makes a node look better.
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, kernel
+from trimtab.scoring.jit import Record, inner_kernel, kernel
 from trimtab.scoring.placement import overload, pairings
 from trimtab.scoring.placement.task_vectors import expected_now
 from trimtab.scoring.resources import AXIS_COUNT, NETWORK, Floats
@@ -58,7 +58,7 @@ def describe(
     features[PAIRING] = worst
 
 
-@kernel
+@inner_kernel
 def load_now(node: Record, compound: Record, settings: Record, axis: int, now_s: float) -> float:
     """A node's demand at this moment. Where it is saturated, the reading is only a floor."""
     expected = compound.mean[axis, 0]
@@ -71,7 +71,7 @@ def load_now(node: Record, compound: Record, settings: Record, axis: int, now_s:
     )
 
 
-@kernel
+@inner_kernel
 def _distance(pod: Record, workload: Record, node: Record) -> float:
     """To the pod's declared data, or else to the newest of its running peers."""
     zone, rack = pod.data_zone, pod.data_rack
@@ -94,7 +94,7 @@ def chances(model: Record, features: Floats) -> tuple[float, float]:
     return 1 / (1 + np.exp(-by_all)), 1 / (1 + np.exp(-by_load))
 
 
-@kernel
+@inner_kernel
 def _evidence(model: Record, feature: int, value: float) -> float:
     """The log of how much likelier the value is under overload."""
     healthy, overloaded = model.mean[HEALTHY, feature], model.mean[OVERLOADED, feature]

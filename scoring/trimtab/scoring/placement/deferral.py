@@ -3,7 +3,7 @@
 import numpy as np
 
 from trimtab.scoring import ledger
-from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.jit import Record, Records, inner_kernel, kernel
 from trimtab.scoring.placement import overload, ranking
 from trimtab.scoring.placement.classifier import load_now
 from trimtab.scoring.resources import AXIS_COUNT, MEMORY
@@ -34,7 +34,7 @@ def choose(
     return int(matches[0].node) if found else -1
 
 
-@kernel
+@inner_kernel
 def has_room(node: Record, compound: Record, demand: Record, settings: Record, now_s: float) -> bool:
     largest_share = 0.0
     for axis in range(AXIS_COUNT):

@@ -1,6 +1,6 @@
 """Turns placements into examples: overloaded if the node soon is, and healthy if it stays well."""
 
-from trimtab.scoring.jit import Record, kernel
+from trimtab.scoring.jit import Record, inner_kernel
 from trimtab.scoring.placement import classifier, overload, pairings
 from trimtab.scoring.resources import CPU
 from trimtab.scoring.state import LEFT, ClusterState
@@ -8,7 +8,7 @@ from trimtab.scoring.state import LEFT, ClusterState
 HEALTHY_BATCH = 64
 
 
-@kernel
+@inner_kernel
 def predict(state: ClusterState, settings: Record, row: int, node_row: int, now_s: float) -> None:
     """Put the prediction on record before the outcome is known."""
     pod, node = state.pods[row], state.nodes[node_row]
@@ -26,7 +26,7 @@ def predict(state: ClusterState, settings: Record, row: int, node_row: int, now_
         )
 
 
-@kernel
+@inner_kernel
 def decide(state: ClusterState, settings: Record, row: int, time_s: float) -> None:
     """Label a pod on trial, if what was known at `time_s` settles the matter."""
     pod = state.pods[row]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, inlined_kernel, record, vector_kernel
+from trimtab.scoring.jit import Record, hot_kernel, record, vector_kernel
 from trimtab.scoring.placement.overload import is_cooling_off, is_fresh, usable_capacity
 from trimtab.scoring.resources import AXIS_COUNT, MEMORY, WEEK_HOURS
 from trimtab.scoring.state import FEATURES, VECTOR
@@ -51,7 +51,7 @@ def _crowding(demand: Record, node: Record) -> float:
     return max(0.0, added)
 
 
-@inlined_kernel
+@hot_kernel
 def _offsets(
     node: Record, compound: Record, settings: Record, axis: int, now_s: float
 ) -> tuple[float, float, float]:

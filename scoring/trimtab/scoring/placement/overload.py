@@ -1,6 +1,6 @@
 """When a node counts as overloaded, and what that shows about its hardware."""
 
-from trimtab.scoring.jit import Record, kernel
+from trimtab.scoring.jit import Record, inner_kernel, kernel
 from trimtab.scoring.resources import AXIS_COUNT
 from trimtab.scoring.state import ClusterState
 
@@ -9,12 +9,12 @@ LARGEST_SHORTFALL = 0.9
 HEALED_MARGIN = 1.05  # a node that delivers this much more than when it stalled has recovered
 
 
-@kernel
+@inner_kernel
 def is_fresh(node: Record, settings: Record, axis: int, now_s: float) -> bool:
     return bool(node.has_reading[axis] and now_s - node.measured_s[axis] <= settings.max_age_s)
 
 
-@kernel
+@inner_kernel
 def judge(node: Record, totals: Record, settings: Record, axis: int, stall: float) -> None:
     """Judge the reading that the node has just been given on one axis."""
     time_s = node.measured_s[axis]
@@ -47,7 +47,7 @@ def report(state: ClusterState, node_row: int, axis: int, now_s: float) -> None:
         _remember(node, axis, 1 - node.shortfall[axis], now_s)
 
 
-@kernel
+@inner_kernel
 def is_overloaded(node: Record) -> bool:
     axes = 0
     for axis in range(AXIS_COUNT):
@@ -55,19 +55,19 @@ def is_overloaded(node: Record) -> bool:
     return axes > 0
 
 
-@kernel
+@inner_kernel
 def is_cooling_off(node: Record, settings: Record, axis: int, now_s: float) -> bool:
     return bool(node.strained[axis] and now_s - node.strained_s[axis] < settings.cool_off_s)
 
 
-@kernel
+@inner_kernel
 def usable_capacity(node: Record, settings: Record, axis: int, now_s: float) -> float:
     """For a while after it stalled, a node is trusted with no more than it delivered then."""
     shortfall = node.shortfall[axis] if is_cooling_off(node, settings, axis, now_s) else 0.0
     return float(node.capacity[axis] * (1 - shortfall))
 
 
-@kernel
+@inner_kernel
 def _remember(node: Record, axis: int, delivered_share: float, time_s: float) -> None:
     node.shortfall[axis] = min(max(0.0, 1 - delivered_share), LARGEST_SHORTFALL)
     node.strained[axis], node.strained_s[axis] = True, time_s

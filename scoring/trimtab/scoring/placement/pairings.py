@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.jit import Record, Records, inner_kernel
 
 DOUBT = 2.0  # healthy outcomes that every pair starts with, so that one overload convicts nobody
 
 
-@kernel
+@inner_kernel
 def note(pairs: Records, settings: Record, tag: int, other_tag: int, overloaded: bool, now_s: float) -> None:
     key = _key(tag, other_tag)
     pair = pairs[key % len(pairs)]
@@ -21,7 +21,7 @@ def note(pairs: Records, settings: Record, tag: int, other_tag: int, overloaded:
     pair.noted_s = now_s
 
 
-@kernel
+@inner_kernel
 def overload_rate(pairs: Records, settings: Record, tag: int, other_tag: int, now_s: float) -> float:
     key = _key(tag, other_tag)
     pair = pairs[key % len(pairs)]
@@ -31,12 +31,12 @@ def overload_rate(pairs: Records, settings: Record, tag: int, other_tag: int, no
     return float(pair.overloads * kept / (pair.outcomes * kept + DOUBT))
 
 
-@kernel
+@inner_kernel
 def _kept(pair: Record, settings: Record, now_s: float) -> float:
     return float(1 / (1 + max(0.0, now_s - pair.noted_s) / settings.memory_s))
 
 
-@kernel
+@inner_kernel
 def _key(tag: int, other_tag: int) -> int:
     mixed = (np.uint64(min(tag, other_tag)) << np.uint64(32)) + np.uint64(max(tag, other_tag) + 1)
     return int(np.int64((mixed * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(24)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, Records, inlined_kernel, kernel
+from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel, kernel
 from trimtab.scoring.resources import AXIS_COUNT, HOUR_S, WEEK_HOURS, Floats, Ints
 
 POD_EQUIVALENT_S = 600.0  # watching one pod for this long is as much evidence as a new pod
@@ -11,7 +11,7 @@ LIFE_MEMORY_PODS = 20
 NO_SAMPLE = -1.0
 
 
-@kernel
+@inner_kernel
 def turn_to_hour(workload: Record, hour: int) -> None:
     """File the hour being summed, and blank the hours that have passed without a sample."""
     if hour <= workload.hour and workload.known:
@@ -30,7 +30,7 @@ def turn_to_hour(workload: Record, hour: int) -> None:
     workload.hour = hour
 
 
-@inlined_kernel
+@hot_kernel
 def begin_sample(workload: Record, time_s: float) -> None:
     if time_s > workload.learned_s or not workload.known:
         # A sample describes the interval that it ends, so one on the hour belongs to the hour before.
@@ -38,7 +38,7 @@ def begin_sample(workload: Record, time_s: float) -> None:
         workload.known, workload.learned_s = True, time_s
 
 
-@inlined_kernel
+@hot_kernel
 def learn_usage(workload: Record, axis: int, usage: float, span_s: float, new_pod: bool) -> None:
     """Count one pod's usage on one axis, which held for `span_s`. Call `begin_sample` first."""
     workload.evidence[axis] += new_pod + span_s / POD_EQUIVALENT_S
@@ -54,7 +54,7 @@ def learn_usage(workload: Record, axis: int, usage: float, span_s: float, new_po
     workload.level_weight_s[axis] = weight_s
 
 
-@kernel
+@inner_kernel
 def learn_life(workload: Record, life_s: float) -> None:
     workload.lives += 1
     workload.life_s += (life_s - workload.life_s) / min(workload.lives, LIFE_MEMORY_PODS)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trimtab.scoring import ledger
-from trimtab.scoring.jit import Record, Records, kernel
+from trimtab.scoring.jit import Record, Records, inner_kernel, kernel
 from trimtab.scoring.placement import classifier, task_vectors
 from trimtab.scoring.placement.match import measure
 from trimtab.scoring.placement.overload import is_fresh
@@ -59,7 +59,7 @@ def rank_nodes(
     return best
 
 
-@kernel
+@inner_kernel
 def _classifier_trust(state: ClusterState, settings: Record) -> float:
     totals = state.totals[0]
     totals.decisions += 1
@@ -67,7 +67,7 @@ def _classifier_trust(state: ClusterState, settings: Record) -> float:
     return float(state.model[0].earned_weight) if settings.classifies and not exploring else 0.0
 
 
-@kernel
+@inner_kernel
 def has_headroom(match: Record, settings: Record) -> bool:
     peak = 0.0
     for axis in range(AXIS_COUNT):
@@ -75,7 +75,7 @@ def has_headroom(match: Record, settings: Record) -> bool:
     return bool(peak <= settings.load_limit and match.suspicion < 0.5)
 
 
-@kernel
+@inner_kernel
 def _rank_below(match: Record, best: Record, settings: Record) -> int:
     if match.node < 0:
         return WITH_HEADROOM[0]

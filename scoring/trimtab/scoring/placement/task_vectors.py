@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, inlined_kernel, kernel, vector_kernel
+from trimtab.scoring.jit import Record, hot_kernel, inner_kernel, vector_kernel
 from trimtab.scoring.placement.profiles import turn_to_hour
 from trimtab.scoring.resources import (
     AXIS_COUNT,
@@ -25,7 +25,7 @@ MATERIAL_CHANGE = 0.1  # of the level
 NOTICEABLE = 0.002  # of a node
 
 
-@kernel
+@inner_kernel
 def prior(pod: Record, axis: int) -> float:
     """What a pod's requests suggest. Never zero: a zero vector has no direction and costs a node nothing."""
     if axis == MEMORY:
@@ -38,17 +38,17 @@ def prior(pod: Record, axis: int) -> float:
     return cores if axis == CPU else cores * PRIOR_BYTES_PER_CORE_S
 
 
-@kernel
+@inner_kernel
 def guessed(pod: Record, workload: Record, axis: int) -> float:
     return float((1 - workload.trust[axis]) * prior(pod, axis))
 
 
-@kernel
+@inner_kernel
 def expected_now(pod: Record, workload: Record, vector: Record, axis: int) -> float:
     return float(workload.trust[axis] * vector.mean[axis, 0] + guessed(pod, workload, axis))
 
 
-@kernel
+@inner_kernel
 def expected_life_s(pod: Record, workload: Record) -> float:
     if pod.batch:
         life_s = workload.life_s if workload.lives else BATCH_LIFE_S
@@ -58,7 +58,7 @@ def expected_life_s(pod: Record, workload: Record) -> float:
     return float(max(1.0, min(life_s, pod.deadline_s)))
 
 
-@kernel
+@inner_kernel
 def horizon_hours(pod: Record, workload: Record, into_hour_s: float) -> int:
     span_s = min(HORIZON_LIVES * expected_life_s(pod, workload) if pod.batch else np.inf, pod.deadline_s)
     return int(min(max(np.ceil((into_hour_s + span_s) / HOUR_S), 1), WEEK_HOURS))
@@ -80,14 +80,14 @@ def add_demand(total: Record, pod: Record, workload: Record, vector: Record, sig
             total.variance[axis, hour] += learned * vector.variance[axis, hour] + guessed_variance
 
 
-@kernel
+@inner_kernel
 def clear(vector: Record, hours: int) -> None:
     for axis in range(AXIS_COUNT):
         for hour in range(hours):
             vector.mean[axis, hour] = vector.variance[axis, hour] = 0
 
 
-@inlined_kernel
+@hot_kernel
 def has_drifted(workload: Record, node: Record, settings: Record) -> bool:
     """Whether the profile has moved so far that its vector should not wait for the next hour."""
     for axis in range(AXIS_COUNT):
@@ -99,12 +99,12 @@ def has_drifted(workload: Record, node: Record, settings: Record) -> bool:
     return False
 
 
-@kernel
+@inner_kernel
 def _trust(workload: Record, settings: Record, axis: int) -> float:
     return float(min(1.0, workload.evidence[axis] / settings.sample_pods))
 
 
-@kernel
+@inner_kernel
 def project(workload: Record, vector: Record, settings: Record, hour: int) -> None:
     """Turn a profile into the TaskVector for the week that starts at `hour`."""
     if workload.known:
@@ -149,7 +149,7 @@ def _replay_week(workload: Record, vector: Record, axis: int, hour: int) -> None
         vector.variance[axis, rest + slot] = workload.past_variance[axis, slot]
 
 
-@kernel
+@inner_kernel
 def _fill_gaps(workload: Record, vector: Record, axis: int) -> None:
     """An hour with no sample is like the same hour on the latest day that has one, or else like the level."""
     for hour_of_day in range(DAY_HOURS):

@@ -1,0 +1,114 @@
+"""Read a graph as a list of edges, or points as rows of numbers. Neither needs a header."""
+
+import csv
+import re
+from array import array
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.resources import Floats
+from trimtab.simcore.iterations.algorithms import graph_of
+from trimtab.simcore.traces.files import read_text_lines
+from trimtab.simcore.traces.tables.cells import PROOF_OF_MARK, Unit, read_number
+
+_EDGE_TITLES = re.compile(r"(source|src|from|target|dst|dest|to|node|vertex|id)[ _]?(node)?[ _]?(id)?|weight", re.I)
+_SNIFFED_LINES = 200
+_MAX_PREAMBLE_LINES = 10
+_MAX_COORDINATE = 1e100
+
+
+def read_graph(path: Path, undirected: bool = False) -> csr_array:
+    """Each line names a source and a target. Further cells, such as a weight, are ignored."""
+    rows = _rows(path)
+    head = list(islice(rows, _SNIFFED_LINES))
+    if head and all(cell.isdigit() for cell in head[-1][1][:2]):
+        head = head[_preamble(head, 2) :]
+    elif head and all(map(_EDGE_TITLES.fullmatch, head[0][1][:2])):
+        head = head[1:]
+    first = head[0][1][:2] if head else []
+    numbers: dict[str, int] = {}
+    ends = array("q")
+    for line, cells in chain(head, rows):
+        if len(cells) < 2 or not all(cells[:2]):
+            raise InputError(f"{path}, line {line}: an edge needs a source and a target")
+        ends.extend([numbers.setdefault(name, len(numbers)) for name in cells[:2]])
+    edges = np.array(ends).reshape(-1, 2)
+    # Some files begin with their counts of vertices and edges, which then look like an edge.
+    if first[1:] == [str(len(edges) - 1)] and first[0] in {str(len(numbers) - new) for new in (0, 1, 2)}:
+        edges = edges[1:]
+    if not len(edges):
+        raise InputError(f"{path}: holds no edges; write a source and a target on each line")
+    names = list(numbers)
+    used = sorted(np.unique(edges).tolist(), key=lambda number: (len(names[number]), names[number]))
+    ranks = np.zeros(len(names), np.int64)  # by name, so that the order of lines does not matter
+    ranks[used] = np.arange(len(used))
+    edges = ranks[np.vstack([edges, edges[:, ::-1]]) if undirected else edges]
+    return graph_of(edges[:, 0], edges[:, 1], len(used))
+
+
+def read_points(path: Path) -> Floats:
+    """Every column is a coordinate."""
+    rows = _rows(path)
+    head = list(islice(rows, _SNIFFED_LINES))
+    head = head[_preamble(head, None) :]
+    if not head:
+        raise InputError(f"{path}: holds no points; write one on each line, with numbers only")
+    cells_seen = [cell for _, cells in head for cell in cells]
+    marks = [mark for mark, proof in PROOF_OF_MARK.items() if any(re.match(proof, c) for c in cells_seen)]
+    mark, width, values = "".join(marks) if len(marks) == 1 else "" if marks else ".?", len(head[0][1]), array("d")
+    for line, cells in chain(head, rows):
+        try:
+            point = [_coordinate(cell, mark) for cell in cells]
+        except InputError as error:
+            raise InputError(f"{path}, line {line}: {error}") from None
+        if len(point) != width or not all(abs(value) < _MAX_COORDINATE for value in point):
+            raise InputError(f"{path}, line {line}: needs {width} finite numbers, as the first point has")
+        values.extend(point)
+    return np.array(values).reshape(-1, width)
+
+
+def _coordinate(cell: str, mark: str) -> float:
+    if mark.startswith("."):
+        try:
+            return float(cell)
+        except ValueError:
+            pass
+    return read_number(cell, Unit.COUNT, mark)
+
+
+def _preamble(head: list[tuple[int, list[str]]], width: int | None) -> int:
+    """How many rows are titles: those at the top in which no cell of the first `width` is a number."""
+    for index, (_, cells) in enumerate(head[:_MAX_PREAMBLE_LINES]):
+        if any(re.fullmatch(r"[-+−]?[\d.,' ]*\d([eE][-+]?\d+)?", cell) for cell in cells[:width]):
+            return index
+    return 0
+
+
+def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Each line's number and cells, without comments, blank lines and empty cells at the end."""
+    text = read_text_lines(path).decode()
+    if text.startswith("%%MatrixMarket"):
+        raise InputError(f"{path}: is in Matrix Market format; remove its banner and its line of sizes")
+    lines = (
+        (number, line)
+        for number, match in enumerate(re.finditer(r".*\n?", text), 1)
+        if (line := match[0].strip()) and line[0] not in "#%" and not line.startswith("sep=")
+    )
+    head = list(islice(lines, _SNIFFED_LINES))
+    delimiter = next((mark for mark in "\t;|," if 2 * sum(mark in line for _, line in head) > len(head)), None)
+    for number, line in chain(head, lines):
+        try:
+            quoted = delimiter and '"' in line
+            cells = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True)) if quoted else line.split(delimiter)
+        except csv.Error as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
+        cells = [cell.strip() for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield number, cells

@@ -22,7 +22,12 @@ GRAPHS = {"wiki-Vote": "wiki-Vote.txt.xz", "CA-GrQc": "CA-GrQc.txt"}
 REPEATS = 4
 _MAX_ITERATIONS = 100
 # The Spark jobs of each application that are its loop. The others load, set up and evaluate.
-_ELLIS_LOOPS = {"gbt": range(4, 33), "kmeans": range(7, 17), "logisticregression": range(4, 25), "mpc": range(1, 22)}  # fmt: skip
+_ELLIS_LOOPS = {
+    "gbt": range(4, 33),
+    "kmeans": range(7, 17),
+    "logisticregression": range(4, 25),
+    "mpc": range(1, 22),
+}
 
 
 def _jobs(for_tuning):
@@ -107,6 +112,9 @@ def public_sets(purpose):
         return list(read_log(DATA / "iterations" / f"nanogpt-{name}.csv").reports)
 
     if purpose == "tuning":
-        return {"Spark": [_ellis(name)[:15] for name in _ELLIS_LOOPS], "nanoGPT adam": [[nanogpt("adam")[:1500]]]}
+        return {
+            "Spark": [_ellis(name)[:15] for name in _ELLIS_LOOPS],
+            "nanoGPT adam": [[nanogpt("adam")[:1500]]],
+        }
     sets = {f"Spark {name}": [_ellis(name)[15:]] for name in _ELLIS_LOOPS}
     return sets | {f"nanoGPT {name}": [[nanogpt(name)]] for name in ("muon", "scaleup1b", "shampoo")}

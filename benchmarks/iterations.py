@@ -17,7 +17,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.iteration_runs import DATA, GRAPHS, public_sets, record_runs, recorded_sets
-from trimtab.scoring.forecast.iterations.forecaster import DEFAULT, LSTM, TWO_STAGE, Forecaster, Settings, compile_kernels
+from trimtab.scoring.forecast.iterations.forecaster import (
+    DEFAULT,
+    LSTM,
+    TWO_STAGE,
+    Forecaster,
+    Settings,
+    compile_kernels,
+)
 from trimtab.scoring.forecast.iterations.reports import Report
 from trimtab.scoring.forecast.iterations.rules import RULES
 from trimtab.simcore.iterations import problems
@@ -41,7 +48,10 @@ def score_run(job, run, models, declared=True):
             pairs = ((forecast.next_s, times_s[index + 1]), (forecast.remaining_s, left_s[index]))
             for measure, (span, actual_s) in enumerate(pairs):
                 if span:
-                    scores[index, column, measure::2] = abs(span.likely / actual_s - 1), span.low <= actual_s <= span.high
+                    scores[index, column, measure::2] = (
+                        abs(span.likely / actual_s - 1),
+                        span.low <= actual_s <= span.high,
+                    )
     return np.array([_mean(part) for part in np.array_split(scores, 4)]).swapaxes(0, 1)
 
 
@@ -80,19 +90,46 @@ def errors(sets):
         for name, by_model in scores.items():
             means = {model: figures[:, measure].mean() for model, figures in by_model.items()}
             best = min(RULES, key=means.get)
-            against = [f"{means[ours] / means[theirs] - 1:+.0%}" for ours, theirs in ((DEFAULT, best), (DEFAULT, TWO_STAGE), (LSTM, TWO_STAGE))]
+            against = [
+                f"{means[ours] / means[theirs] - 1:+.0%}"
+                for ours, theirs in ((DEFAULT, best), (DEFAULT, TWO_STAGE), (LSTM, TWO_STAGE))
+            ]
             covered = f"{by_model[DEFAULT][:, measure + 2].mean():.0%}"
-            rows.append([name, *(percent(means[m]) for m in SHOWN), f"{percent(means[best])} {best}", *against, covered])
+            rows.append(
+                [
+                    name,
+                    *(percent(means[m]) for m in SHOWN),
+                    f"{percent(means[best])} {best}",
+                    *against,
+                    covered,
+                ]
+            )
         more = ("Best rule", "default vs best rule", "default vs two-stage", "lstm vs two-stage", "In range")
         table(f"{title}: mean relative error, %", ("Set", *SHOWN, *more), rows)
-        rows = [[name, *(percent(*by_model[m][:, measure]) for m in SHOWN)] for name, by_model in scores.items()]
+        rows = [
+            [name, *(percent(*by_model[m][:, measure]) for m in SHOWN)] for name, by_model in scores.items()
+        ]
         table(f"{title}, in the quarter up to 25 / 50 / 75 / 100% of progress", ("Set", *SHOWN), rows)
     rows = []
     for name, workloads in sets.items():
         if len(workloads[0]) > 1:
-            cold, undeclared = (score_set(workloads, (DEFAULT,), **how)[DEFAULT] for how in ({"warm": False}, {"declared": False}))
-            rows.append([name, *(percent(cold[0, m], scores[name][DEFAULT][0, m]) for m in (0, 1)), percent(*undeclared[:, 1])])
-    header = ("Set", "Next step, first quarter: cold / warm", "Remaining, the same", "Remaining with no total, by quarter")
+            cold, undeclared = (
+                score_set(workloads, (DEFAULT,), **how)[DEFAULT]
+                for how in ({"warm": False}, {"declared": False})
+            )
+            rows.append(
+                [
+                    name,
+                    *(percent(cold[0, m], scores[name][DEFAULT][0, m]) for m in (0, 1)),
+                    percent(*undeclared[:, 1]),
+                ]
+            )
+    header = (
+        "Set",
+        "Next step, first quarter: cold / warm",
+        "Remaining, the same",
+        "Remaining with no total, by quarter",
+    )
     table("Warm starts, and jobs that declare no total", header, rows)
 
 
@@ -111,10 +148,14 @@ def counts():
     graphs = {name: read_graph(DATA / "graphs" / file) for name, file in GRAPHS.items()}
     graphs["generated"] = generated_graph(60_000, 1)
     cases = {
-        f"PageRank, {name}, tolerance {total:g} / vertices": problems.pagerank_problem(graph, total / graph.shape[0])
+        f"PageRank, {name}, tolerance {total:g} / vertices": problems.pagerank_problem(
+            graph, total / graph.shape[0]
+        )
         for (name, graph), total in product(graphs.items(), (1e-2, 1e-3, 1e-6))
     }
-    cases |= {f"Components, {name}": problems.components_problem(graph + graph.T) for name, graph in graphs.items()}
+    cases |= {
+        f"Components, {name}": problems.components_problem(graph + graph.T) for name, graph in graphs.items()
+    }
     cases["k-means, generated"] = problems.kmeans_problem(generated_points(60_000, 2), 16)
     rows = []
     for name, problem in cases.items():
@@ -124,22 +165,47 @@ def counts():
             found = [estimate_iterations(*problem, share, seed=seed).iterations for seed in range(5)]
             worst = max((count / actual - 1 for count in found), key=abs)
             rows[-1].append(f"{min(found)} to {max(found)} ({worst:+.0%})")
-    table("Iterations counted on samples, five seeds", ("Problem", "Actual", "Default sample (worst error)", "A tenth"), rows)
+    table(
+        "Iterations counted on samples, five seeds",
+        ("Problem", "Actual", "Default sample (worst error)", "A tenth"),
+        rows,
+    )
 
 
 def cost():
     compile_kernels()
     job, random, rows, done = Forecaster.new(), np.random.default_rng(0), [], 0
     for length in (1000, 4000, 16_000):
-        names, values = ("cpu_s", "rss_bytes", "io_wait_s", "active", "loss"), random.uniform(1, 2, (length - done, 6)).tolist()
+        names, values = (
+            ("cpu_s", "rss_bytes", "io_wait_s", "active", "loss"),
+            random.uniform(1, 2, (length - done, 6)).tolist(),
+        )
         started_s = time.thread_time()
         for iteration, (seconds, *metrics) in enumerate(values, done + 1):
-            job.learn(Report(iteration, seconds, None, 0.999**iteration, 1e-9, None, dict(zip(names, metrics, strict=True))))
+            job.learn(
+                Report(
+                    iteration,
+                    seconds,
+                    None,
+                    0.999**iteration,
+                    1e-9,
+                    None,
+                    dict(zip(names, metrics, strict=True)),
+                )
+            )
             job.forecast()
         each_ms, done = 1000 * (time.thread_time() - started_s) / len(values), length
-        sizes = (len(pickle.dumps(job)), len(job.to_json()), len(job.warm_start()))  # a pickle misses no field
+        sizes = (
+            len(pickle.dumps(job)),
+            len(job.to_json()),
+            len(job.warm_start()),
+        )  # a pickle misses no field
         rows.append([f"{length:,}", f"{each_ms:.2f}", *(f"{size / 1000:.1f}" for size in sizes)])
-    table("Cost with every metric in use", ("Iterations", "CPU ms per update and forecast", "State, kB", "Snapshot, kB", "Warm start, kB"), rows)
+    table(
+        "Cost with every metric in use",
+        ("Iterations", "CPU ms per update and forecast", "State, kB", "Snapshot, kB", "Warm start, kB"),
+        rows,
+    )
 
 
 def main():
@@ -149,7 +215,10 @@ def main():
     parser.add_argument("--only", choices=("errors", "counts", "cost"))
     options = parser.parse_args()
     if options.only in (None, "errors"):
-        folder, purpose = Path(tempfile.gettempdir(), "trimtab-iteration-runs"), "tuning" if options.tune else "test"
+        folder, purpose = (
+            Path(tempfile.gettempdir(), "trimtab-iteration-runs"),
+            "tuning" if options.tune else "test",
+        )
         if options.record and folder.exists():
             shutil.rmtree(folder)
         if not folder.exists():

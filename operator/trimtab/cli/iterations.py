@@ -88,12 +88,17 @@ def count(
     algorithm: Algorithm,
     data: Annotated[Path, typer.Argument(metavar="FILE", help="An edge, or a point, on each line.")],
     tolerance: Tolerance = None,
-    share: Annotated[float | None, typer.Option(metavar="X", help="Of the input, in a sample. By default 0.1, or 2,000 elements.")] = None,
+    share: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="Of the input, in a sample. By default 0.1, or 2,000 elements."),
+    ] = None,
     samples: Annotated[int, typer.Option(min=1, max=1000, metavar="N")] = 3,
     undirected: Annotated[bool, typer.Option("--undirected", help="Each edge goes both ways.")] = False,
     clusters: Annotated[int, typer.Option(min=1, metavar="K", help="For k-means.")] = 8,
     seed: Annotated[int, typer.Option(min=0, metavar="N")] = 0,
-    limit: Annotated[int, typer.Option(min=1, max=10**9, metavar="N", help="Give up on a sample here.")] = 1000,
+    limit: Annotated[
+        int, typer.Option(min=1, max=10**9, metavar="N", help="Give up on a sample here.")
+    ] = 1000,
     as_json: offline.AsJson = False,
 ) -> None:
     """Estimate how many iterations an algorithm needs, from runs on samples. Exit 1 if they never end."""

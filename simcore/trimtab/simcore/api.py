@@ -4,6 +4,7 @@ from trimtab.scoring.errors import InputError, TrimtabError
 from trimtab.scoring.policy import Policy
 from trimtab.simcore.experiments.comparison import Comparison, Estimate, compare
 from trimtab.simcore.experiments.verdict import Check, Verdict, validate
+from trimtab.simcore.iterations.sampling import IterationEstimate, estimate_iterations
 from trimtab.simcore.metrics import METRICS, measure, measure_in_detail
 from trimtab.simcore.policies import load_policy
 from trimtab.simcore.run import Run
@@ -18,6 +19,7 @@ __all__ = [
     "Comparison",
     "Estimate",
     "InputError",
+    "IterationEstimate",
     "LogOptions",
     "Policy",
     "Run",
@@ -25,6 +27,7 @@ __all__ = [
     "TrimtabError",
     "Verdict",
     "compare",
+    "estimate_iterations",
     "load_policy",
     "measure",
     "measure_in_detail",

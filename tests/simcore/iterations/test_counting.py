@@ -46,7 +46,9 @@ def test_kmeans_agrees_with_scikit_learn(delta):
     points = generated_points(2000)
     centres = algorithms.first_centres(points, 5)
     last = converged(algorithms.kmeans(points, centres, delta), 1e-12)
-    np.testing.assert_allclose(last.result, KMeans(5, init=centres, n_init=1, tol=0).fit(points).cluster_centers_)
+    np.testing.assert_allclose(
+        last.result, KMeans(5, init=centres, n_init=1, tol=0).fit(points).cluster_centers_
+    )
     assert (last.active < 2000) == delta
 
 
@@ -63,13 +65,18 @@ def test_a_users_own_step_runs_on_a_sample_with_the_scaled_tolerance():
         return (len(sample) / 2**iteration for iteration in range(1, 99))
 
     points = np.zeros((2**16, 1))
-    assert estimate_iterations(points, halving, 1, lambda t, share: t * share, share=1 / 8)[::2] == (16, 2**13)
+    assert estimate_iterations(points, halving, 1, lambda t, share: t * share, share=1 / 8)[::2] == (
+        16,
+        2**13,
+    )
     assert estimate_iterations(points, halving, 0).iterations is None
     with pytest.raises(InputError, match="share"):
         estimate_iterations(points, halving, 1, share=10)
 
 
-@pytest.mark.parametrize(("file", "shape"), [("wiki-Vote.txt.xz", (7115, 103_689)), ("CA-GrQc.txt", (5242, 28_980))])
+@pytest.mark.parametrize(
+    ("file", "shape"), [("wiki-Vote.txt.xz", (7115, 103_689)), ("CA-GrQc.txt", (5242, 28_980))]
+)
 def test_the_sampled_count_of_pagerank_is_within_a_fifth_on_real_graphs(shared, file, shape):
     problem = pagerank_problem(graph := read_graph(shared / "data" / "graphs" / file))
     assert (graph.shape[0], graph.nnz) == shape

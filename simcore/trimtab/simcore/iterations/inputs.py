@@ -16,7 +16,9 @@ from trimtab.simcore.iterations.algorithms import graph_of
 from trimtab.simcore.traces.files import read_text_lines
 from trimtab.simcore.traces.tables.cells import PROOF_OF_MARK, Unit, read_number
 
-_EDGE_TITLES = re.compile(r"(source|src|from|target|dst|dest|to|node|vertex|id)[ _]?(node)?[ _]?(id)?|weight", re.I)
+_EDGE_TITLES = re.compile(
+    r"(source|src|from|target|dst|dest|to|node|vertex|id)[ _]?(node)?[ _]?(id)?|weight", re.I
+)
 _SNIFFED_LINES = 200
 _MAX_PREAMBLE_LINES = 10
 _MAX_COORDINATE = 1e100
@@ -39,7 +41,7 @@ def read_graph(path: Path, undirected: bool = False) -> csr_array:
         ends.extend([numbers.setdefault(name, len(numbers)) for name in cells[:2]])
     edges = np.array(ends).reshape(-1, 2)
     # Some files begin with their counts of vertices and edges, which then look like an edge.
-    if first[1:] == [str(len(edges) - 1)] and first[0] in {str(len(numbers) - new) for new in (0, 1, 2)}:
+    if first[1:] == [str(len(edges) - 1)] and first[0] == str(len(np.unique(edges[1:]))):
         edges = edges[1:]
     if not len(edges):
         raise InputError(f"{path}: holds no edges; write a source and a target on each line")
@@ -60,7 +62,11 @@ def read_points(path: Path) -> Floats:
         raise InputError(f"{path}: holds no points; write one on each line, with numbers only")
     cells_seen = [cell for _, cells in head for cell in cells]
     marks = [mark for mark, proof in PROOF_OF_MARK.items() if any(re.match(proof, c) for c in cells_seen)]
-    mark, width, values = "".join(marks) if len(marks) == 1 else "" if marks else ".?", len(head[0][1]), array("d")
+    mark, width, values = (
+        "".join(marks) if len(marks) == 1 else "" if marks else ".?",
+        len(head[0][1]),
+        array("d"),
+    )
     for line, cells in chain(head, rows):
         try:
             point = [_coordinate(cell, mark) for cell in cells]
@@ -100,11 +106,17 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
         if (line := match[0].strip()) and line[0] not in "#%" and not line.startswith("sep=")
     )
     head = list(islice(lines, _SNIFFED_LINES))
-    delimiter = next((mark for mark in "\t;|," if 2 * sum(mark in line for _, line in head) > len(head)), None)
+    delimiter = next(
+        (mark for mark in "\t;|," if 2 * sum(mark in line for _, line in head) > len(head)), None
+    )
     for number, line in chain(head, lines):
         try:
             quoted = delimiter and '"' in line
-            cells = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True)) if quoted else line.split(delimiter)
+            cells = (
+                next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True))
+                if quoted
+                else line.split(delimiter)
+            )
         except csv.Error as error:
             raise InputError(f"{path}, line {number}: {error}") from None
         cells = [cell.strip() for cell in cells]

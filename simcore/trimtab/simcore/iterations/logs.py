@@ -48,11 +48,15 @@ def read_log(path: Path) -> Log:
     table = read_table(path, _COLUMNS, lambda name: _METRIC if name else None, MAX_ROWS)
     iterations, seconds = table.integers("iteration", 0), _finite(table, "seconds")
     table.refuse_any(iterations > MAX_ITERATION, "iteration", f"is beyond {MAX_ITERATION:g}")
-    table.refuse_any(seconds > MAX_SECONDS, "seconds", f"is beyond {MAX_SECONDS:g}; give each iteration's own time")
+    table.refuse_any(
+        seconds > MAX_SECONDS, "seconds", f"is beyond {MAX_SECONDS:g}; give each iteration's own time"
+    )
     if np.isnan(seconds).all():
         raise InputError(f"{path}: needs a column named seconds, with the time of at least one iteration")
     if (np.diff(iterations) < 0).sum() > max(2, table.row_count / 3):
-        raise InputError(f"{path}: the iterations are out of order; sort the lines by iteration, lowest first")
+        raise InputError(
+            f"{path}: the iterations are out of order; sort the lines by iteration, lowest first"
+        )
     metrics, notes = {}, []
     for name in (name for name in table.cells if name not in _COLUMNS):
         try:
@@ -133,4 +137,5 @@ class Hindsight(NamedTuple):
         text = counted(len(self.forecasts), "forecast")
         if not timed.any():
             return text
-        return f"{text}; the next step was off by {np.abs(guesses_s[timed] / self.next_s[timed] - 1).mean():.1%} on average"
+        error = np.abs(guesses_s[timed] / self.next_s[timed] - 1).mean()
+        return f"{text}; the next step was off by {error:.1%} on average"

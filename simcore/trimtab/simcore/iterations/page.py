@@ -23,7 +23,9 @@ def forecast_page(name: str, model: str, rows: Sequence[Row]) -> Page:
 
         def draw(figure: Figure) -> None:
             axes, is_long = figure.subplots(), len(iterations) > 1000
-            axes.fill_between(iterations, low, high, color=SERIES[1], alpha=0.2, lw=0, label="Range", rasterized=is_long)
+            axes.fill_between(
+                iterations, low, high, color=SERIES[1], alpha=0.2, lw=0, label="Range", rasterized=is_long
+            )
             axes.plot(iterations, actual_s[first:], color=INK, lw=0.8, label="Actual", rasterized=is_long)
             axes.plot(iterations, likely, color=SERIES[0], lw=1.2, label="Forecast", rasterized=is_long)
             axes.set(xlabel="Forecast after iteration", ylabel="Seconds", title=title)
@@ -34,9 +36,20 @@ def forecast_page(name: str, model: str, rows: Sequence[Row]) -> Page:
 
     steps = [forecast.next_s for forecast in seen.forecasts]
     rests = [forecast.remaining_s for forecast in seen.forecasts]
-    charts = [plot("Next iteration", "Each forecast was made before its iteration ran.", seen.next_s, list(steps))]
+    charts = [
+        plot("Next iteration", "Each forecast was made before its iteration ran.", seen.next_s, list(steps))
+    ]
     if len(steps) > 2 * _CLOSE_UP:
-        charts.append(plot("The last iterations", "The same, close up.", seen.next_s, list(steps), -_CLOSE_UP))
+        charts.append(
+            plot("The last iterations", "The same, close up.", seen.next_s, list(steps), -_CLOSE_UP)
+        )
     if any(rests):
-        charts.append(plot("Remaining time", "The actual time runs to the end of the log.", seen.remaining_s, rests))
-    return Page("Iteration forecasts", f"{name}, model {model}", Headline(seen.summary()), [Section("Forecasts", charts)])
+        charts.append(
+            plot("Remaining time", "The actual time runs to the end of the log.", seen.remaining_s, rests)
+        )
+    return Page(
+        "Iteration forecasts",
+        f"{name}, model {model}",
+        Headline(seen.summary()),
+        [Section("Forecasts", charts)],
+    )

@@ -4,13 +4,15 @@ import math
 import statistics
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
 
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.resources import Ints
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _JUMP_CHANCE = 0.15
 _HUB_SHARE = 0.01
@@ -41,6 +43,8 @@ def estimate_iterations(
     yields each iteration's residual. `scale` gives the tolerance for a share of the data.
     By default a sample is a tenth of the data, but at least 2,000 elements.
     """
+    from scipy.sparse import csr_array, issparse  # slow to import, and every simulation loads this module
+
     is_graph = issparse(data)
     data = csr_array(data) if is_graph else np.asarray(data)
     if not data.shape or not data.shape[0] or (is_graph and data.shape[0] != data.shape[-1]):
@@ -55,7 +59,11 @@ def estimate_iterations(
 
     counts = []
     for _ in range(samples):
-        kept = biased_random_jump(data, size, random) if is_graph else np.sort(random.choice(whole, size, replace=False))
+        kept = (
+            biased_random_jump(data, size, random)
+            if is_graph
+            else np.sort(random.choice(whole, size, replace=False))
+        )
         counts.append(count_iterations(steps(data[kept][:, kept] if is_graph else data[kept]), scaled, limit))
     median = statistics.median_high(count or math.inf for count in counts)
     return IterationEstimate(int(median) if median < math.inf else None, counts, size, scaled)
@@ -65,7 +73,7 @@ def count_iterations(residuals: Iterable[float], tolerance: float, limit: int) -
     return next((n for n, residual in enumerate(islice(residuals, limit), 1) if residual <= tolerance), None)
 
 
-def biased_random_jump(graph: csr_array, size: int, random: np.random.Generator) -> Ints:
+def biased_random_jump(graph: "csr_array", size: int, random: np.random.Generator) -> Ints:
     """The first `size` vertices of a random walk that keeps jumping back to those of highest out-degree."""
     starts, degrees = graph.indptr, np.diff(graph.indptr)
     hubs = np.argsort(-degrees, kind="stable")[: math.ceil(_HUB_SHARE * len(degrees))]

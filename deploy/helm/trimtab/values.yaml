@@ -30,6 +30,11 @@ usage:
     # How much history to read at first start.
     historyDays: 7
 
+# The history that waits are forecast from.
+history:
+  # A PersistentVolumeClaim in the release's namespace, for one replica. Empty means an emptyDir.
+  claimName: ""
+
 operator:
   image:
     # Build it with deploy/Dockerfile, and push it where your nodes can pull it.

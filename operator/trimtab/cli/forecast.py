@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
-from trimtab.cli import iterations, offline
+from trimtab.cli import forecast_job, iterations, offline
 from trimtab.scoring.errors import InputError
 
 if TYPE_CHECKING:
     from trimtab.simcore.backtest.history import History
 
 app = typer.Typer(no_args_is_help=True, help="Forecast how long things will take.")
+app.command()(forecast_job.job)
 app.command()(iterations.iterations)
 app.command()(iterations.count)
 

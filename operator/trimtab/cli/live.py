@@ -8,7 +8,7 @@ import typer
 
 from trimtab.cli.asking import AsJson, EveryNamespace, Server, print_table
 from trimtab.cli.operator import Context
-from trimtab.cli.queue import print_job
+from trimtab.cli.queue import print_forecast, print_job
 from trimtab.scoring.errors import InputError, TrimtabError
 from trimtab.simcore.wording import counted
 
@@ -90,6 +90,9 @@ def _print_explanation(explanation: dict[str, Any]) -> None:
             ]
             rows = [[row["workload"], *pair] for row, pair in zip(listed, amounts, strict=True)]
             print_table(["Most over-requested", "Requested", "Used"], rows)
+    if explanation["forecast"]:
+        print()
+        print_forecast(explanation["forecast"])
     if decision:
         _print_decision(decision, node)
     elif node:

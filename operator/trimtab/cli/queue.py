@@ -43,12 +43,29 @@ def print_job(job: dict[str, Any]) -> None:
     place = f", at position {job['position']:,}" if job["position"] else ""
     print(printable(f"job/{job['name']} names the queue {job['queue']}{place}. {job['message']}"))
     print(f"Start: {_start(job)}\nRun time: {_run_time(job)}")
+    if job["forecast"]:
+        print_forecast(job["forecast"])
     if job["nodes"]:
         print(printable(f"Nodes: {', '.join(job['nodes'])}"))
     if revision := job["revision"]:
         print(f"Moved back {_span(time.time() - revision['time'])} ago: {revision['message']}")
     if job["advice"]:
         print(job["advice"])
+
+
+def print_forecast(forecast: dict[str, Any]) -> None:
+    if forecast["start"] is None:
+        print(printable(f"No start can be forecast. {forecast['basis']}"))
+    else:
+        age = _span(time.time() - forecast["time"])
+        print(f"Expected: {_expected(forecast)}\nWorked out {age} ago from {forecast['basis']}.")
+
+
+def _expected(forecast: dict[str, Any] | None) -> str:
+    if forecast is None or forecast["start"] is None:
+        return "-"
+    median, p90 = (_span(forecast[key] - time.time()) for key in ("start", "startP90"))
+    return f"in {median}{f', 90% within {p90}' if p90 != median else ''} ({forecast['kind']})"
 
 
 def _print_queue(shown: dict[str, Any]) -> None:
@@ -62,12 +79,16 @@ def _print_queue(shown: dict[str, Any]) -> None:
             str(job["pods"]),
             _run_time(job),
             _start(job),
+            _expected(job["forecast"]),
             job["message"] + (f" Moved back: {job['revision']['message']}" if job["revision"] else ""),
         ]
         for job in jobs
     ]
     if rows:
-        print_table(["#", "Job", "Pods", "Run time", "Start", "Why"], rows)
+        print_table(["#", "Job", "Pods", "Run time", "Start", "Expected", "Why"], rows)
+    timed = (job["forecast"] for job in jobs if job["forecast"] and job["forecast"]["start"])
+    if forecast := next(timed, None):
+        print(f"\nExpected starts come from {forecast['basis']}.")
     if advice := next((job["advice"] for job in jobs if job["advice"]), None):
         print(f"\nA Job with an unknown run time counts as long. {advice}")
 

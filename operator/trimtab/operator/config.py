@@ -58,4 +58,6 @@ class OperatorConfig(Document):
     """The budget for background writes to the API server."""
     urgent_writes_per_second: float = Field(default=50, gt=0)
     """The budget for writes that pods wait for, such as lifting a gate."""
+    history_folder: Path | None = None
+    """Where this replica keeps its history of waits. Without it, a restart forgets them."""
     usage: UsageConfig = UsageConfig()

@@ -49,6 +49,11 @@ class Metrics:
         self.plan_duration = Histogram(
             "trimtab_plan_duration_seconds", "Time to plan one Queue.", registry=self.registry
         )
+        self.forecast_hit_rate = self._gauge(
+            "forecast_p90_hit_rate", "Share of the last 1,000 waits that ended by their first quoted p90."
+        )
+        self.forecast_examples = self._gauge("forecast_examples", "Examples in the history of waits.")
+        self.forecast_writes = self._counter("forecast_writes", "Forecasts written or erased.")
         self.overloads = self._counter("overloads", "Overload events, from readings and signals alike.")
         self.overload_signals = self._counter(
             "overload_signals", "Signs of overload beside readings.", "signal"

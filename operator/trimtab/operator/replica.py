@@ -29,6 +29,8 @@ from trimtab.operator.deferral.releaser import Releaser
 from trimtab.operator.explain.decisions import Decisions
 from trimtab.operator.explain.routes import Explainer
 from trimtab.operator.extender.server import Extender
+from trimtab.operator.forecasts.forecaster import Forecaster
+from trimtab.operator.forecasts.routes import ForecastRoutes
 from trimtab.operator.handlers import run_handlers
 from trimtab.operator.httpapi.access import Access
 from trimtab.operator.httpapi.peers import Peers
@@ -82,6 +84,7 @@ class Operator:
         self.planner = Planner(
             cluster, self.writer, self.events, metrics, config.scheduler_name, config.policy_name
         )
+        self.forecaster = Forecaster(cluster, self.planner, self.writer, metrics, config.history_folder)
 
         self._waiting_for = ["the policy"]
         self._tasks = asyncio.TaskGroup()  # if one task fails, the process ends and is started afresh
@@ -121,7 +124,9 @@ class Operator:
         await serve(webhook_app(mutators, self.metrics), https.host, https.webhook_port, certificate.server)
 
         peers = Peers(https.peers, certificate.client)
-        routes = Explainer(self.api, self.cluster, self.decisions, peers, scheduler_name).routes()
+        of_pod = self.forecaster.of_pod
+        routes = Explainer(self.api, self.cluster, self.decisions, peers, scheduler_name, of_pod).routes()
+        routes += ForecastRoutes(self.cluster, self.planner, self.forecaster).routes()
         routes += QueueRoutes(self.planner).routes()
         await serve(
             api_app(routes, Access(self.api), self.metrics), https.host, https.api_port, certificate.server
@@ -133,7 +138,7 @@ class Operator:
         await self._follow("/api/v1/nodes", Node, self.cluster.nodes, self.signals)
         await self._follow(f"{OWN_API}/workloadprofiles", Stored, self.profiles)
         await self._follow(f"{OWN_API}/overloadmodels", Stored, self.model)
-        mirrors = (self.cluster.pods, self.backlog, self.decisions, self.signals)
+        mirrors = (self.cluster.pods, self.backlog, self.decisions, self.signals, self.forecaster.pods)
         await self._follow("/api/v1/pods", Pod, *mirrors, self.planner.jobs.holds, self.planner.jobs.crews)
         self._waiting_for = ["a first reading of usage"]
         self._start(self.lease.run(), self.collector.run())
@@ -150,7 +155,7 @@ class Operator:
         await self._follow(marks.JOBS, Job, planner.jobs, labelSelector=marks.QUEUE)
         await planner.plan_all()
         self._start(planner.run(), planner.run_times.publish(self.writer))
-        self._start(publish_statuses(planner, self.writer, self.metrics))
+        self._start(publish_statuses(planner, self.writer, self.metrics), self.forecaster.run())
 
     async def _read_policy(self) -> None:
         while True:

@@ -79,6 +79,7 @@ class Release:
             "extenderPort": extender_port,
             "monitoringHost": LOOPBACK,
             "monitoringPort": monitoring_port,
+            "historyFolder": str(self.history_folder(number)),
             "https": {
                 "host": LOOPBACK,
                 "certificateFolder": str(self._mount_certificate()),
@@ -101,6 +102,10 @@ class Release:
         api_url = f"https://{LOOPBACK}:{self._ports[number]['apiPort']}"
         self.replicas.append(Replica(operator, scheduler, extender_url, monitoring_url, api_url))
         return self.replicas[-1]
+
+    def history_folder(self, replica: int) -> Path:
+        """What stands in for a replica's volume."""
+        return self._control_plane.processes.folder / f"history-{replica}"
 
     def config(self, program: str) -> Manifest:
         """Return what the chart rendered for `operator` or `scheduler`."""

@@ -23,6 +23,10 @@ rules:
   - apiGroups: [trimtab.dev]
     resources: [explanations, plans]
     verbs: [get]
+  # To ask when a Job would start, which stores nothing.
+  - apiGroups: [trimtab.dev]
+    resources: [forecasts]
+    verbs: [create]
 ---
 # Users who log in with a certificate have no token to show, so the CLI asks for one of this account.
 apiVersion: v1
@@ -64,7 +68,7 @@ rules:
   - apiGroups: [""]
     resources: [services/proxy]
     resourceNames: ["https:{{ $name }}:api"]
-    verbs: [get]
+    verbs: [get, create]
 {{- range $kind := list "ClusterRole" "Role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -60,6 +60,7 @@ data:
       webhookPort: 9443
       certificateFolder: /etc/trimtab/tls
       peers: ["{{ $name }}-peers.{{ .Release.Namespace }}.svc:8443"]
+    historyFolder: /var/lib/trimtab
     writesPerSecond: {{ .Values.operator.writesPerSecond }}
     # Any faster, and released pods would queue up in kube-scheduler.
     urgentWritesPerSecond: {{ int .Values.scheduler.qps }}

@@ -1,5 +1,9 @@
 {{- $name := include "trimtab.name" . }}
 {{- $credentials := include "trimtab.credentials" . | fromYaml }}
+{{- $claim := .Values.history.claimName }}
+{{- if and $claim (gt (int .Values.replicas) 1) }}
+{{- fail "history.claimName needs replicas: 1, since each replica keeps a history of its own" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -8,6 +12,11 @@ metadata:
   labels: {{- include "trimtab.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
+  {{- if $claim }}
+  # The old pod must let go of the volume before the new one can mount it.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  {{- end }}
   selector:
     matchLabels: {{- include "trimtab.selector" . | nindent 6 }}
   template:
@@ -74,6 +83,7 @@ spec:
             - {name: operator-config, mountPath: /etc/trimtab/config, readOnly: true}
             - {name: certificate, mountPath: /etc/trimtab/tls, readOnly: true}
             - {name: kernel-cache, mountPath: /var/cache/trimtab}
+            - {name: history, mountPath: /var/lib/trimtab}
             - {name: scratch, mountPath: /tmp}
             {{- if $credentials }}
             - {name: prometheus-credentials, mountPath: /etc/trimtab/prometheus, readOnly: true}
@@ -103,6 +113,12 @@ spec:
           secret: {secretName: {{ $name }}-tls}
         - name: kernel-cache
           emptyDir: {sizeLimit: 256Mi}
+        - name: history
+          {{- if $claim }}
+          persistentVolumeClaim: {claimName: {{ quote $claim }}}
+          {{- else }}
+          emptyDir: {sizeLimit: 2Gi}
+          {{- end }}
         - name: scratch
           emptyDir: {sizeLimit: 256Mi}
         {{- if $credentials }}

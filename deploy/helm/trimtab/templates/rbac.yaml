@@ -16,7 +16,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [get, list, watch]
-  # To lift its scheduling gate.
+  # To lift its scheduling gate, and to note when a pod is expected to start.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]

@@ -1,12 +1,14 @@
 """Writes to the API server: by the leader only, and within a budget.
 
-Urgent writes, which pods are waiting for, have a larger budget of their own. The rest give way to them.
+Urgent writes, which pods are waiting for, have a larger budget of their own. The rest give way to them,
+and profiles give way to forecasts too.
 """
 
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from trimtab.operator.api.client import Api, ApiError
@@ -15,6 +17,8 @@ from trimtab.operator.metrics import Metrics
 from trimtab.operator.threads import off_loop
 
 log = logging.getLogger(__name__)
+
+PROFILE_PATIENCE_S = 10.0  # so that a long queue cannot keep every profile from being stored
 
 
 class _Turns:
@@ -34,6 +38,16 @@ class Writer:
         self.lease = lease
         self._api, self._metrics = api, metrics
         self._background, self._urgent = _Turns(writes_per_s), _Turns(urgent_per_s)
+        self._forecasts_rest = asyncio.Event()
+        self._forecasts_rest.set()
+
+    @contextmanager
+    def forecasts_first(self) -> Iterator[None]:
+        self._forecasts_rest.clear()
+        try:
+            yield
+        finally:
+            self._forecasts_rest.set()
 
     async def write(
         self,
@@ -46,6 +60,9 @@ class Writer:
         urgent: bool = False,
     ) -> Any:
         """Wait for a turn, then write. `kind` labels the error metric."""
+        if kind == "profile":
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._forecasts_rest.wait(), PROFILE_PATIENCE_S)
         if not urgent:
             await self._background.take()
         await self._urgent.take()  # behind every urgent write that is waiting by now

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from trimtab.operator.api.client import STRATEGIC_PATCH, Api, ApiError, collection_path, pod_path
+from trimtab.operator.forecasts.model import ERASED
 from trimtab.simcore.kube.objects import Pod
 
 GATE = "trimtab.dev/headroom"
@@ -26,7 +27,7 @@ def is_gated(pod: Pod) -> bool:
 def lifting(pod: Pod, planned_node: str | None = None) -> dict[str, Any]:
     """A strategic merge patch that leaves other gates in place."""
     return {
-        "metadata": {"uid": pod.metadata.uid, "annotations": {PLANNED_NODE: planned_node}},
+        "metadata": {"uid": pod.metadata.uid, "annotations": ERASED | {PLANNED_NODE: planned_node}},
         "spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]},
     }
 

@@ -2,6 +2,8 @@
 
 import msgspec
 
+from trimtab.operator.forecasts.model import StartForecast
+
 
 class _Part(msgspec.Struct, rename="camel"):
     pass
@@ -53,3 +55,4 @@ class Explanation(_Part):
     node: str | None
     decision: Decision | None
     findings: list[Finding]
+    forecast: StartForecast | None = None

@@ -1,6 +1,7 @@
 """The API's routes for explanations."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -12,6 +13,7 @@ from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.explain.decisions import Decisions
 from trimtab.operator.explain.findings import examine
 from trimtab.operator.explain.model import Decision, Explanation
+from trimtab.operator.forecasts.model import StartForecast
 from trimtab.operator.httpapi.access import token_of
 from trimtab.operator.httpapi.peers import Peers
 from trimtab.operator.httpapi.server import Route
@@ -30,6 +32,7 @@ class Explainer:
     decisions: Decisions
     peers: Peers
     scheduler_name: str
+    forecast_of: Callable[[str], StartForecast | None]  # by UID
 
     def routes(self) -> list[Route]:
         pod = "/namespaces/{namespace}/pods/{name}"
@@ -43,9 +46,9 @@ class Explainer:
         meta = pod.metadata
         decision = await self._latest_decision(pod, token_of(request))
         findings = await examine(self.cluster, pod, self.scheduler_name)
-        node = pod.spec.node_name or None
+        node, forecast = pod.spec.node_name or None, self.forecast_of(meta.uid)
         return Explanation(
-            meta.namespace, meta.name, workload_of(pod), pod.status.phase, node, decision, findings
+            meta.namespace, meta.name, workload_of(pod), pod.status.phase, node, decision, findings, forecast
         )
 
     async def _own_decision(self, request: web.Request) -> Decision | None:

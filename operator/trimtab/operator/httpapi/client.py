@@ -26,12 +26,18 @@ class OperatorClient:
         self._api, self._server = api, server
 
     def get(self, path: str) -> Any:
+        return self._call("GET", path, None)
+
+    def post(self, path: str, body: Any) -> Any:
+        return self._call("POST", path, body)
+
+    def _call(self, method: str, path: str, body: Any) -> Any:
         headers = {wire.TOKEN_HEADER: self._token()}
         if url := self._server or self._advertised.get(wire.URL):
-            return self._get_directly(url.rstrip("/") + wire.PREFIX + path, headers)
+            return self._call_directly(method, url.rstrip("/") + wire.PREFIX + path, body, headers)
         namespace, name = self._service()
         proxy = f"/api/v1/namespaces/{namespace}/services/https:{name}:api/proxy"
-        return self._api.call("GET", proxy + wire.PREFIX + path, headers=headers)
+        return self._api.call(method, proxy + wire.PREFIX + path, body, headers=headers)
 
     @cached_property
     def _advertised(self) -> dict[str, str]:
@@ -60,13 +66,13 @@ class OperatorClient:
             raise TrimtabError(f"your kubeconfig has no token, and none could be issued: {error}") from None
         return str(issued["status"]["token"])
 
-    def _get_directly(self, url: str, headers: dict[str, str]) -> Any:
+    def _call_directly(self, method: str, url: str, body: Any, headers: dict[str, str]) -> Any:
         tls = ssl.create_default_context()  # an Ingress may have a public certificate
         try:
             if authority := self._advertised.get(wire.AUTHORITY):
                 tls.load_verify_locations(cadata=base64.b64decode(authority).decode())
             with urllib3.PoolManager(ssl_context=tls, retries=False, timeout=TIMEOUT_S) as pool:
-                response = pool.request("GET", url, headers=headers)
+                response = pool.request(method, url, json=body, headers=headers)
             if response.status != 200:
                 raise ApiError(cause_of(response.data), response.status)
             return msgspec.json.decode(response.data)

@@ -1,12 +1,14 @@
 """One labelled Job, as the queue knows it."""
 
 import math
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.cluster.nodes import constraints_of
+from trimtab.operator.forecasts.model import StartForecast
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.marks import Admission, Stage
 from trimtab.scoring.resources import CPU, Floats
@@ -51,6 +53,12 @@ class Entry:
     obstacle: tuple[str, str] | None = None  # a reason and message, while it cannot be planned
     revision: tuple[float, str] | None = None  # when and why its reservation last moved back
     warned: set[str] = field(default_factory=set)
+    forecast: StartForecast | None = None
+
+    def current_forecast(self) -> StartForecast | None:
+        return (
+            self.forecast.not_before(time.time()) if self.forecast and self.stage == Stage.WAITING else None
+        )
 
     @property
     def uid(self) -> str:

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec.structs import replace
 
+from trimtab.operator.forecasts.model import ERASED
 from trimtab.simcore.kube.jobs import has_ended
 from trimtab.simcore.kube.objects import Job, NodeSelector, NodeSelectorTerm, Requirement
 
@@ -103,7 +104,7 @@ def admitting(job: Job, admission: Admission, pool_labels: Mapping[str, str]) ->
         narrow = [replace(term, match_expressions=term.match_expressions + pool) for term in terms]
     required = NodeSelector(tuple(narrow)) if admission.nodes or pool_labels else own
     template = _template(required, job.metadata.labels[QUEUE])
-    return _patch(job, {ADMISSION: _text(admission)}, suspend=False, template=template)
+    return _patch(job, ERASED | {ADMISSION: _text(admission)}, suspend=False, template=template)
 
 
 def withdrawing(job: Job, admission: Admission, retry: Retry) -> Patch:
@@ -123,7 +124,7 @@ def requeueing(job: Job, admission: Admission) -> Patch:
 def releasing(job: Job) -> Patch:
     admission = admission_of(job)
     unpinned = {"template": _template(admission.own_affinity, None)} if admission else {}
-    return _patch(job, {ADMISSION: None, RELEASED: "true"}, suspend=False, **unpinned)
+    return _patch(job, ERASED | {ADMISSION: None, RELEASED: "true"}, suspend=False, **unpinned)
 
 
 def _template(required: NodeSelector | None, queue: str | None) -> Patch:

@@ -6,6 +6,7 @@ Every replica plans, so its extender knows the reserved room and its API can ans
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from trimtab.operator.api.events import Events
@@ -50,6 +51,7 @@ class Planner:
         self.jobs: Jobs = Jobs(cluster, self.pools, self.run_times, scheduler_name, self._stirred.set)
         self.plans: dict[str, Plan] = {}  # by queue; none where nothing waits or is awaited
         self.planned_s: float | None = None
+        self.on_admissions: Callable[[str, Plan], None] = lambda queue, plan: None
         self._last_newcomers: list[Newcomer] = []  # some came after their own pool was planned
         self._admitter = Admitter(self.jobs, writer, events, metrics)
         self._cluster, self._lease, self._metrics = cluster, writer.lease, metrics
@@ -75,6 +77,8 @@ class Planner:
                 if before := self.plans.get(name):
                     self._note_revisions(before, plan, [*reversed(newcomers), *self._last_newcomers])
                 plans[name] = plan
+                if plan.decision.admitted:
+                    self.on_admissions(name, plan)
                 await self._carry_out(pool, plan)
         self.plans, self.planned_s, self._last_newcomers = plans, time.time(), newcomers
         self._publish_room()

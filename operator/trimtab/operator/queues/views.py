@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from trimtab.operator.forecasts.model import StartForecast
 from trimtab.operator.queues.entries import Entry
 from trimtab.operator.queues.marks import Stage
 from trimtab.operator.queues.passes import Plan
@@ -36,6 +37,7 @@ class JobView(msgspec.Struct, rename="camel"):
     blocked_by: str | None = None  # namespace/name
     advice: str | None = None
     revision: Revision | None = None
+    forecast: StartForecast | None = None
 
 
 class QueueView(msgspec.Struct, rename="camel"):
@@ -64,6 +66,7 @@ def _view(entry: Entry) -> JobView:
     meta, admission = entry.job.metadata, entry.admission
     reason, message = entry.obstacle or (entry.stage, STAGES[entry.stage])
     view = JobView(meta.namespace, meta.name, entry.queue, entry.stage, entry.ask.pods, reason, message)
+    view.forecast = entry.current_forecast()
     if not math.isnan(entry.estimate_s):
         view.estimate_seconds = entry.estimate_s
         view.estimate_source = "declared" if entry.estimate_s == entry.ask.lineage.limit_s else "learned"

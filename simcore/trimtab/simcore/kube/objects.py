@@ -57,6 +57,7 @@ class Condition(_Object, frozen=True):
     type: Text = ""
     status: Text = ""
     reason: Text = ""
+    message: Text = ""
     last_transition_time: Text = ""
 
 

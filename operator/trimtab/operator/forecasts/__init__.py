@@ -1,0 +1,1 @@
+"""Tells each pending pod and queued Job when it will start. Begin at `forecaster.py`."""

@@ -1,0 +1,184 @@
+"""Refreshes every forecast about once a second. Each replica does, and only the leader annotates.
+
+The event loop only copies the inputs. A refresh runs on another thread, and one at a time.
+"""
+
+import asyncio
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.operator.api.writer import Writer
+from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.forecasts import lines
+from trimtab.operator.forecasts.annotations import Annotator, Note
+from trimtab.operator.forecasts.history import Journal
+from trimtab.operator.forecasts.model import StartForecast
+from trimtab.operator.forecasts.pods import POD_LINE, PendingPods
+from trimtab.operator.forecasts.training import Trainer
+from trimtab.operator.forecasts.volume import Volume
+from trimtab.operator.metrics import Metrics
+from trimtab.operator.queues.entries import Entry
+from trimtab.operator.queues.marks import Stage
+from trimtab.operator.queues.passes import Inputs, Plan, make_plan
+from trimtab.operator.queues.planner import Planner
+from trimtab.operator.threads import off_loop
+from trimtab.scoring.forecast.waits.features import describe
+from trimtab.scoring.forecast.waits.models import Model, predict
+from trimtab.scoring.forecast.waits.snapshot import Snapshot, new_jobs
+from trimtab.simcore.kube.objects import Meta
+
+log = logging.getLogger(__name__)
+
+EVERY_S, SAVE_EVERY_S = 1.0, 30.0
+REST_FACTOR = 3  # so that a long line takes at most a quarter of a core
+_KEPT_PASSES = 32
+_STARTING = Model(basis="the queue's plan, since the operator has only just started")
+
+
+class _Waiting(NamedTuple):
+    plans: dict[str, Plan]
+    admitting: list[tuple[str, Plan]]  # passes since the last refresh, whose Jobs may never have waited
+    pod_line: Inputs | None
+    jobs: dict[str, Entry]
+    pods: dict[str, Entry]
+    left_over: list[Meta]
+
+
+class Forecaster:
+    def __init__(
+        self, cluster: Cluster, planner: Planner, writer: Writer, metrics: Metrics, folder: Path | None
+    ) -> None:
+        self.pods = PendingPods(cluster, planner, planner.jobs.scheduler_name)
+        self.annotator, self.trainer = Annotator(writer, metrics), Trainer()
+        self.journal: Journal | None = None  # until the history is read and the kernels are compiled
+        self._cluster, self._planner, self._metrics = cluster, planner, metrics
+        self._volume, self._saved = Volume(folder), -1
+        self._admitting = deque[tuple[str, Plan]](maxlen=_KEPT_PASSES)
+        planner.on_admissions = lambda name, plan: self._admitting.append((name, plan))
+        metrics.forecast_hit_rate.set(math.nan)
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self.annotator.run())
+                tasks.create_task(_repeat(self.refresh, EVERY_S, REST_FACTOR))
+                await self.warm_up()
+                tasks.create_task(_repeat(self.learn, EVERY_S))
+                tasks.create_task(_repeat(lambda: off_loop(self.save), SAVE_EVERY_S))
+        finally:
+            self.save(even_if_unchanged=True)
+
+    async def warm_up(self) -> None:
+        await off_loop(_compile_kernels)
+        stored = await off_loop(self._volume.load)
+        entries = [*self._planner.jobs.entries.values(), *self.pods.entries.values()]
+        self.journal = await off_loop(Journal, stored, entries)
+
+    async def refresh(self) -> None:
+        admitting, self._admitting = list(self._admitting), deque(maxlen=_KEPT_PASSES)
+        pods, jobs = self.pods, self._planner.jobs
+        pod_line, left_over = pods.gather() if len(pods) else None, list(pods.left_over.values())
+        entries = jobs.entries.copy(), pods.entries.copy()
+        await off_loop(self._refresh, _Waiting(self._planner.plans, admitting, pod_line, *entries, left_over))
+
+    async def learn(self) -> None:
+        if journal := self.journal:
+            history, policy = journal.history, self._cluster.tables.policy.forecast
+            await self.trainer.attend(policy, history.examples, journal.news, history.until_s)
+
+    def save(self, even_if_unchanged: bool = False) -> None:
+        if (journal := self.journal) and (even_if_unchanged or journal.news != self._saved):
+            news = journal.news
+            self._saved = news if self._volume.save(journal.history) else -1
+
+    def of_pod(self, uid: str) -> StartForecast | None:
+        entry = self.pods.entries.get(uid)
+        return entry.current_forecast() if entry else None
+
+    def line_of(self, name: str, plan: Plan) -> lines.Line:
+        return lines.line_of(name, plan, self._cluster.tables.policy.deferral.max_wait_seconds)
+
+    def forecast(
+        self, line: lines.Line, places: list[int], into: Journal | None = None
+    ) -> list[StartForecast]:
+        """For these ascending places. Given a journal, the jobs and their first quotes go on its record."""
+        if not (journal := self.journal):
+            return lines.told(line, places, _STARTING, lines.planned_waits(line, places))
+        model = self.trainer.model
+        features = lines.features_of(line, journal.history.recent(line.name), np.array(places, np.int64))
+        waits = journal.calibrator.adjust(predict(model, features))
+        if into:
+            into.record(line, places, features, waits, self._cluster.tables.policy.forecast.history_examples)
+        return lines.told(line, places, model, waits)
+
+    def _refresh(self, waiting: _Waiting) -> None:
+        now_s, journal, plans = time.time(), self.journal, dict(waiting.plans)
+        present = waiting.jobs.keys() | waiting.pods.keys()
+        if waiting.pod_line:
+            plans[POD_LINE] = make_plan(waiting.pod_line, None)
+        for name, plan in waiting.admitting if journal else ():
+            self._record_prompt_starts(name, plan)
+        for name, plan in plans.items():
+            line = self.line_of(name, plan)
+            places = [place for place, entry in enumerate(line.entries) if _waits(entry, present)]
+            for place, forecast in zip(places, self.forecast(line, places, journal), strict=True):
+                line.entries[place].forecast = forecast
+            for entry, cause in line.causes.items():
+                entry.forecast = StartForecast.of_cause(line.now_s, *cause)
+        if journal:
+            journal.look_for_outcomes(present, now_s)
+            hit_rate = journal.calibrator.hit_rate
+            self._metrics.forecast_hit_rate.set(math.nan if hit_rate is None else hit_rate)
+            self._metrics.forecast_examples.set(len(journal.history.rows))
+        self.annotator.consider(self._notes(waiting, now_s), now_s)
+
+    def _record_prompt_starts(self, name: str, plan: Plan) -> None:
+        """Without the Jobs that start at once, a model would think that every Job waits."""
+        journal, admitted = self.journal, (plan.entries[row] for row in plan.decision.admitted)
+        if fresh := {
+            entry for entry in admitted if journal and entry.forecast is None and journal.is_new(entry)
+        }:
+            line = self.line_of(name, plan)
+            self.forecast(
+                line, [place for place, entry in enumerate(line.entries) if entry in fresh], journal
+            )
+
+    def _notes(self, waiting: _Waiting, now_s: float) -> Iterator[Note]:
+        is_active = self._cluster.tables.policy.mode == "active"
+        yield from (Note(meta, True, None) for meta in waiting.left_over)
+        for is_pod, entries in ((False, waiting.jobs), (True, waiting.pods)):
+            for entry in entries.values():
+                waits = entry.stage == Stage.WAITING
+                if waits and entry.obstacle:
+                    entry.forecast = StartForecast.of_cause(now_s, *entry.obstacle)
+                if waits and is_active and entry.forecast:
+                    yield Note(entry.job.metadata, is_pod, entry.forecast)
+                elif not entry.writing and (not is_active if waits else not is_pod):
+                    yield Note(entry.job.metadata, is_pod, None)
+
+
+def _waits(entry: Entry, present: set[str]) -> bool:
+    """A plan is a moment old."""
+    return entry.stage == Stage.WAITING and entry.uid in present
+
+
+async def _repeat(duty: Callable[[], Awaitable[None]], every_s: float, rest_factor: float = 0) -> None:
+    while True:
+        started_s = time.monotonic()
+        try:
+            await duty()
+        except Exception:  # forecasts only inform, so scheduling must outlive them
+            log.exception("Forecasting failed, and will be tried again")
+        await asyncio.sleep(max(every_s, rest_factor * (time.monotonic() - started_s)))
+
+
+def _compile_kernels() -> None:
+    one, none = np.zeros(1, np.int64), np.zeros(0, np.int64)
+    predict(Model(), describe(Snapshot(0.0, 1.0, new_jobs(1), one, none, none)))

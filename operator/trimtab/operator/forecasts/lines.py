@@ -1,0 +1,124 @@
+"""From a plan to forecasts: why each job waits, how a model sees it, and what it is told."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.operator.forecasts.model import Kind, StartForecast
+from trimtab.operator.forecasts.pods import POD_LINE, WITH_SCHEDULER
+from trimtab.operator.queues.entries import Entry
+from trimtab.operator.queues.holds import expected_ends_s
+from trimtab.operator.queues.jobs import ALREADY_ADMITTED
+from trimtab.operator.queues.passes import Plan
+from trimtab.operator.queues.wording import CAUSES
+from trimtab.scoring.forecast.waits.features import Features, describe
+from trimtab.scoring.forecast.waits.models import Forecast, Model
+from trimtab.scoring.forecast.waits.snapshot import Snapshot, code_of, new_jobs, widths
+from trimtab.scoring.jit import Records
+from trimtab.scoring.queueing.outlook import Cause
+from trimtab.scoring.resources import CPU, Floats, Ints
+
+_NO_NODE = ("NoEligibleNode", "No node passes its node selector, node affinity and tolerations.")
+_NO_ROOM = (Cause.RUNNING_JOBS, Cause.FRAGMENTATION)
+
+
+class Line(NamedTuple):
+    """Those of a plan's jobs that can be given a time, in the order in which they stand."""
+
+    plan: Plan
+    rows: list[int]  # the plan's
+    entries: list[Entry]
+    jobs: Records  # JOB
+    causes: dict[Entry, tuple[str, str]]  # for all the others
+    name: str
+
+    @property
+    def now_s(self) -> float:
+        return self.plan.inputs.now_s
+
+
+def line_of(name: str, plan: Plan, longest_deferral_s: float) -> Line:
+    decision, waiting = plan.decision, plan.inputs.waiting
+    start_s, causes = decision.start_s.copy(), {}
+    if name == POD_LINE:
+        causes = _allow_for_gates(plan, start_s, longest_deferral_s)
+    for row in np.flatnonzero(~np.isfinite(start_s)).tolist():
+        causes[plan.entries[row]] = _cause(plan, row)
+    queued = (waiting["priority"] != ALREADY_ADMITTED).tolist()
+    rows = [r for r in (*decision.admitted, *decision.order) if queued[r] and plan.entries[r] not in causes]
+    lineages = [ask.lineage for ask in waiting["ask"][rows].tolist()]
+    jobs, waiting = new_jobs(len(rows)), waiting[rows]
+    jobs["submit_s"], jobs["priority"] = waiting["submit_s"], waiting["priority"]
+    jobs["width"] = widths(waiting["requests"] * waiting["pods"][:, None], _offered(plan))
+    jobs["limit_s"] = [max(1.0, lineage.limit_s or math.inf) for lineage in lineages]
+    jobs["learned_s"], jobs["planned_s"] = _or_infinite(waiting["estimate_s"]), start_s[rows]
+    jobs["user"] = [code_of(lineage.user or lineage.workload.partition("/")[0]) for lineage in lineages]
+    jobs["workload"], jobs["queue"] = [code_of(lineage.workload) for lineage in lineages], code_of(name)
+    return Line(plan, rows, [plan.entries[row] for row in rows], jobs, causes, name)
+
+
+def features_of(line: Line, recent: Records, places: Ints) -> Features:
+    """Each pod that holds room counts as a running job, and those with no end make the pool smaller."""
+    holds, offered = line.plan.inputs.holds, _offered(line.plan)
+    held, endless = widths(holds["requests"], offered), np.isinf(holds["estimate_s"])
+    passing, running = holds[~endless], new_jobs(int((~endless).sum()))
+    running["submit_s"] = running["start_s"] = passing["start_s"]
+    running["width"], running["limit_s"] = held[~endless], np.maximum(1.0, passing["limit_s"])
+    running["learned_s"], running["queue"] = _or_infinite(passing["estimate_s"]), code_of(line.name)
+    ends = np.cumsum([len(line.jobs), len(running), len(recent)])
+    jobs, lists = new_jobs(ends[-1]), np.split(np.arange(ends[-1]), ends[:-1])
+    for rows, part in zip(lists, (line.jobs, running, recent), strict=True):
+        jobs[rows] = part
+    cores = max(offered[CPU] - held[endless].sum(), line.jobs["width"].max(initial=0))
+    return describe(Snapshot(line.now_s, cores, jobs, *lists), places)
+
+
+def planned_waits(line: Line, places: list[int]) -> Forecast:
+    waits_s = np.maximum(0, line.jobs["planned_s"][places] - line.now_s)
+    return Forecast(1.0 * (waits_s > 0), waits_s, waits_s)
+
+
+def told(line: Line, places: Sequence[int], model: Model, waits: Forecast) -> list[StartForecast]:
+    has_learned, now_s = model.centre is not None or bool(model.residuals.any()), line.now_s
+    # kube-scheduler keeps no room for a pod, whatever the plan pencils in.
+    reserved = {} if line.name == POD_LINE else line.plan.decision.reservations
+    kinds = (
+        Kind.FORECAST if has_learned else Kind.RESERVATION if line.rows[place] in reserved else Kind.PLAN
+        for place in places
+    )
+    times = zip(kinds, (now_s + waits.p50).tolist(), (now_s + waits.p90).tolist(), strict=True)
+    return [StartForecast(kind, now_s, model.basis, p50_s, p90_s) for kind, p50_s, p90_s in times]
+
+
+def _allow_for_gates(plan: Plan, start_s: Floats, longest_s: float) -> dict[Entry, tuple[str, str]]:
+    """A gated pod also needs headroom, which comes when a pod ends. Returns those that the plan misjudges."""
+    inputs, causes = plan.inputs, {}
+    ends_s = expected_ends_s(inputs.holds, inputs.now_s, inputs.policy.estimates.unknown_seconds)
+    next_end_s = float(np.fmin.reduce(ends_s, initial=np.inf))
+    lifted_s = np.minimum(next_end_s, inputs.waiting["submit_s"] + longest_s).tolist()
+    for row, entry in enumerate(plan.entries):
+        if entry.ask.spec.scheduling_gates:
+            start_s[row] = max(start_s[row], lifted_s[row])
+        elif plan.decision.causes[row] not in _NO_ROOM and entry.job.metadata.uid:
+            causes[entry] = WITH_SCHEDULER
+    return causes
+
+
+def _cause(plan: Plan, row: int) -> tuple[str, str]:
+    ask, cause = plan.inputs.waiting["ask"][row], plan.decision.causes[row]
+    if not plan.inputs.members.mask(ask.constraints, ask.spec).any():
+        return _NO_NODE
+    if cause == Cause.NEVER_FITS:
+        return CAUSES[cause][0], "It requests more than the nodes that it may use offer, even when empty."
+    return CAUSES[Cause.NO_END_IN_SIGHT]
+
+
+def _offered(plan: Plan) -> Floats:
+    members = plan.inputs.members
+    return np.asarray(plan.inputs.allocatable.sum(axis=0) + members.coming * members.template_allocatable)
+
+
+def _or_infinite(seconds: Floats) -> Floats:
+    return np.where(np.isnan(seconds), np.inf, seconds)

@@ -1,0 +1,111 @@
+"""Follows our pods that are gated or unschedulable, and plans them as a line of one-pod Jobs on all nodes."""
+
+import itertools
+import math
+import re
+import time
+
+import numpy as np
+
+from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.cluster.nodes import constraints_of
+from trimtab.operator.cluster.pods import bound_at_s
+from trimtab.operator.deferral.gates import GATE
+from trimtab.operator.forecasts.model import KIND
+from trimtab.operator.queues import marks
+from trimtab.operator.queues.entries import Ask, Entry, Lineage
+from trimtab.operator.queues.jobs import WAITING
+from trimtab.operator.queues.marks import Admission, Stage
+from trimtab.operator.queues.passes import Inputs, gather
+from trimtab.operator.queues.planner import Planner
+from trimtab.operator.queues.pools import Members, Pool
+from trimtab.operator.queues.spec import QueueSpec
+from trimtab.operator.queues.table import Table
+from trimtab.scoring.jit import Record
+from trimtab.scoring.policy import QueuePolicy
+from trimtab.scoring.resources import CPU
+from trimtab.simcore.kube.identity import workload_of
+from trimtab.simcore.kube.objects import Condition, Job, Meta, Pod
+
+POD_LINE = ""  # no Queue can have this name
+WITH_SCHEDULER = ("WithScheduler", "It has room, so it waits on kube-scheduler. Its events give the reason.")
+_ABOUT_A_CLAIM = re.compile("persistentvolumeclaim", re.IGNORECASE)
+
+
+class PendingPods:
+    def __init__(self, cluster: Cluster, planner: Planner, scheduler_name: str) -> None:
+        self.entries: dict[str, Entry] = {}  # by UID; a pod that had to wait stays until it ends
+        self.left_over: dict[str, Meta] = {}  # pods that no longer wait, and still carry a forecast
+        self._cluster, self._planner, self._scheduler_name = cluster, planner, scheduler_name
+        self._waiting, self._arrivals = Table(WAITING), itertools.count()
+        self._pool, self._nodes_version = Pool(POD_LINE, QueueSpec(), QueuePolicy(), None), -1
+
+    def __len__(self) -> int:
+        return len(self._waiting.rows.by_key)
+
+    def changed(self, pod: Pod) -> None:
+        meta, entry = pod.metadata, self.entries.get(pod.metadata.uid)
+        if pod.spec.scheduler_name != self._scheduler_name:
+            return
+        if entry and pod.spec.node_name and not entry.admission:
+            entry.stage, entry.admission = Stage.ADMITTED, Admission(bound_at_s(pod), 1, {})
+        self._waiting.drop(meta.uid)
+        self.left_over.pop(meta.uid, None)
+        has_ended = bool(meta.deletion_timestamp) or pod.status.phase in ("Succeeded", "Failed")
+        if has_ended:
+            self.entries.pop(meta.uid, None)
+        if has_ended or pod.spec.node_name:
+            if KIND in meta.annotations:
+                self.left_over[meta.uid] = meta
+        elif entry or pod.spec.scheduling_gates or _refusal(pod):
+            self._line_up(pod, entry)
+
+    def deleted(self, uid: str) -> None:
+        self.entries.pop(uid, None)
+        self.left_over.pop(uid, None)
+        self._waiting.drop(uid)
+
+    def gather(self) -> Inputs:
+        nodes, rows = self._cluster.nodes, self._waiting.records
+        if self._nodes_version != nodes.version:
+            node_rows = np.array([nodes.rows[name] for name in nodes.by_name], np.int64)
+            self._pool.members = Members(list(nodes.by_name.values()), node_rows)
+            self._nodes_version = nodes.version
+        inputs = gather(self._pool, self._planner.jobs, self._cluster, time.time())
+        return inputs._replace(waiting=rows[rows["used"]])
+
+    def _line_up(self, pod: Pod, entry: Entry | None) -> None:
+        meta, requests = pod.metadata, self._cluster.pods.requests_of(pod)
+        workload, limit_s = f"{meta.namespace}/{workload_of(pod)}", pod.spec.active_deadline_seconds
+        lineage = Lineage(workload, None, limit_s, float(requests[CPU]))
+        ask = Ask(pod.spec, constraints_of(pod.spec), 1, requests, lineage, False)
+        entry = entry or Entry(Job(meta), ask, Stage.WAITING, None, next(self._arrivals))
+        entry.job, entry.ask, entry.obstacle = Job(meta), ask, _obstacle(pod)
+        self.entries[meta.uid] = entry
+        if not entry.obstacle:
+            entry.estimate_s = limit_s or math.nan
+            self._waiting.put(meta.uid, *waiting_row(entry, pod.spec.priority).item()[1:])
+
+
+def waiting_row(entry: Entry, priority: int) -> Record:
+    """The planner's row for something that is in no Queue's table."""
+    row, ask = np.zeros(1, WAITING)[0], entry.ask
+    row["entry"], row["ask"], row["pods"], row["requests"] = entry, ask, ask.pods, ask.requests
+    row["submit_s"], row["arrival"], row["priority"] = entry.submit_s, entry.arrival, priority
+    row["estimate_s"] = entry.estimate_s
+    return row
+
+
+def _refusal(pod: Pod) -> Condition | None:
+    return next((c for c in pod.status.conditions if (c.type, c.status) == ("PodScheduled", "False")), None)
+
+
+def _obstacle(pod: Pod) -> tuple[str, str] | None:
+    """The texts are constant, since each change to a refused pod may cost the scheduler an attempt."""
+    if any(gate.name != GATE for gate in pod.spec.scheduling_gates):
+        return "OtherGate", "It waits for a scheduling gate that is not Trimtab's."
+    if (refusal := _refusal(pod)) and _ABOUT_A_CLAIM.search(refusal.message):
+        return "UnboundVolume", "A PersistentVolumeClaim that it mounts is missing, unbound or in use."
+    if marks.ADMITTED_BY in pod.metadata.annotations:
+        return "JobAdmitted", "Its Job has been admitted, and it waits for the nodes planned for that."
+    return None

@@ -1,0 +1,104 @@
+"""The API's answer to "if I submit this Job now?". The Job joins a copy of the line, and nothing is kept."""
+
+import asyncio
+import sys
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import msgspec
+import numpy as np
+from aiohttp import web
+from msgspec.structs import replace
+
+from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.forecasts.forecaster import Forecaster
+from trimtab.operator.forecasts.manifests import parse_job
+from trimtab.operator.forecasts.model import StartForecast
+from trimtab.operator.forecasts.pods import POD_LINE, waiting_row
+from trimtab.operator.httpapi.server import Route
+from trimtab.operator.queues import marks
+from trimtab.operator.queues.entries import Entry, ask_of, estimate_text, stated_estimate_s
+from trimtab.operator.queues.jobs import MAX_GANG
+from trimtab.operator.queues.marks import Stage
+from trimtab.operator.queues.passes import Inputs, gather, make_plan
+from trimtab.operator.queues.planner import Planner
+from trimtab.operator.threads import off_loop
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.state import MAX_COUNTED
+from trimtab.simcore.kube.jobs import pod_of, pods_at_once
+from trimtab.simcore.kube.objects import Job
+from trimtab.simcore.kube.requests import effective_requests
+
+
+class Answer(msgspec.Struct):
+    queue: str | None  # none for a Job that names no queue, whose first pod is forecast
+    position: int | None  # from 1
+    forecast: StartForecast
+
+
+@dataclass
+class ForecastRoutes:
+    cluster: Cluster
+    planner: Planner
+    forecaster: Forecaster
+    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def routes(self) -> list[Route]:
+        return [Route("POST", "/namespaces/{namespace}/forecasts", "forecasts", self._forecast)]
+
+    async def _forecast(self, request: web.Request) -> Answer:
+        try:
+            document = msgspec.json.decode(await request.read())
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"the Job is not JSON: {error}") from None
+        if self.planner.planned_s is None:
+            raise web.HTTPServiceUnavailable(text="the operator is still reading Queues and Jobs")
+        async with self._turn:
+            return await self.answer(parse_job(document, "the Job"), request.match_info["namespace"])
+
+    async def answer(self, job: Job, namespace: str) -> Answer:
+        created = datetime.fromtimestamp(time.time(), UTC).isoformat()
+        job = replace(
+            job, metadata=replace(job.metadata, uid="", namespace=namespace, creation_timestamp=created)
+        )
+        queue = job.metadata.labels.get(marks.QUEUE)
+        priority = self.planner.jobs.priorities.value_of(job.spec.template.spec.priority_class_name)
+        if cause := self._obstacle(job, queue, priority):
+            return Answer(queue, None, StartForecast.of_cause(time.time(), *cause))
+        entry = Entry(job, ask_of(job, self.cluster), Stage.WAITING, None, sys.maxsize)
+        if queue is None:
+            inputs, entry.ask = self.forecaster.pods.gather(), entry.ask._replace(pods=1)
+        else:
+            inputs = gather(self.planner.pools.by_name[queue], self.planner.jobs, self.cluster, time.time())
+        entry.estimate_s = self.planner.run_times.estimate_s(inputs.policy.estimates, entry.ask.lineage)
+        return await off_loop(self._try_out, entry, priority or 0, queue, inputs)
+
+    def _obstacle(self, job: Job, queue: str | None, priority: int | None) -> tuple[str, str] | None:
+        ours, columns = self.planner.jobs.scheduler_name, self.cluster.tables.columns
+        if marks.stage_of(job, ours) in (Stage.OTHER_SCHEDULER, Stage.OTHER_MANAGER):
+            raise InputError(
+                f"Trimtab would not handle it: it needs `schedulerName: {ours}` and no other manager"
+            )
+        if estimate_text(job) and stated_estimate_s(job) is None:
+            raise InputError(f"{marks.ESTIMATE} is not a positive number of seconds")
+        if queue is not None and queue not in self.planner.pools.by_name:
+            return "QueueNotFound", f"No accepted Queue is named {queue!r:.80}."
+        if priority is None:
+            return "PriorityClassNotFound", "Its PriorityClass does not exist."
+        if queue and pods_at_once(job, 0) > MAX_GANG:
+            return "TooLarge", f"A queued Job may run at most {MAX_GANG:,} pods at once."
+        # Counting an unheard-of resource would take one of the cluster's few columns for good.
+        unknown = [name for name, n in effective_requests(pod_of(job)).items() if n and name not in columns]
+        if unknown and len(columns) < MAX_COUNTED:
+            return "NeverFits", f"No node offers {unknown[0]!r:.80}."
+        return None
+
+    def _try_out(self, entry: Entry, priority: int, queue: str | None, inputs: Inputs) -> Answer:
+        inputs = inputs._replace(waiting=np.append(inputs.waiting, waiting_row(entry, priority)))
+        name = queue or POD_LINE
+        line = self.forecaster.line_of(name, make_plan(inputs, self.planner.plans.get(name)))
+        if entry in line.causes:
+            return Answer(queue, None, StartForecast.of_cause(line.now_s, *line.causes[entry]))
+        place = line.entries.index(entry)
+        return Answer(queue, place + 1, self.forecaster.forecast(line, [place])[0].not_before(time.time()))

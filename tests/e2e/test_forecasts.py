@@ -47,7 +47,7 @@ def await_note(cluster, path, kind, timeout_s=30):
 
 def test_s29_all_that_waits_gets_a_time_or_a_cause_until_it_starts(cluster, pool, tmp_path):
     restart(cluster)
-    wait_for(lambda: "forecast from" in cluster.replica.operator.log_tail(3), "the forecaster", 120)
+    wait_for(lambda: cluster.replica.metric("trimtab_forecast_examples") == 0, "the forecaster", 120)
     pool.run("busy", 4, estimate_s=100)
     for name in "abc":
         pool.submit(name, 4, estimate_s=100)

@@ -63,13 +63,15 @@ class Forecaster:
         self._admitting = deque[tuple[str, Plan]](maxlen=_KEPT_PASSES)
         planner.on_admissions = lambda name, plan: self._admitting.append((name, plan))
         metrics.forecast_hit_rate.set(math.nan)
+        metrics.forecast_examples.set(math.nan)
 
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self.annotator.run())
                 tasks.create_task(_repeat(self.refresh, EVERY_S, REST_FACTOR))
-                await self.warm_up()
+                while not await _attempt(self.warm_up):
+                    await asyncio.sleep(SAVE_EVERY_S)
                 tasks.create_task(_repeat(self.learn, EVERY_S))
                 tasks.create_task(_repeat(lambda: off_loop(self.save), SAVE_EVERY_S))
         finally:
@@ -172,11 +174,17 @@ def _waits(entry: Entry, present: set[str]) -> bool:
 async def _repeat(duty: Callable[[], Awaitable[None]], every_s: float, rest_factor: float = 0) -> None:
     while True:
         started_s = time.monotonic()
-        try:
-            await duty()
-        except Exception:  # forecasts only inform, so scheduling must outlive them
-            log.exception("Forecasting failed, and will be tried again")
+        await _attempt(duty)
         await asyncio.sleep(max(every_s, rest_factor * (time.monotonic() - started_s)))
+
+
+async def _attempt(duty: Callable[[], Awaitable[None]]) -> bool:
+    try:
+        await duty()
+    except Exception:  # forecasts only inform, so scheduling must outlive them
+        log.exception("Forecasting failed, and will be tried again")
+        return False
+    return True
 
 
 def _compile_kernels() -> None:

@@ -119,6 +119,7 @@ class Journal:
             goes_on = entry.stage == Stage.ADMITTED or (entry.stage == Stage.WAITING and not has_started)
             if not goes_on or entry.uid not in present:
                 ends.append(self._followed.pop(entry).key)
+                self.news += not has_started
         self.calibrator.advance(now_s)
         for key in ends:
             self.calibrator.withdraw(key)

@@ -30,7 +30,7 @@ class Trainer:
         self._not_before_s = 0.0
 
     async def attend(self, policy: Forecasting, examples: Examples, news: int, now_s: float) -> None:
-        """Each example makes `news` twice: when it is described, and when it starts."""
+        """Each example makes `news` twice: when it is described, and when its wait ends."""
         is_due = (policy != self._policy or news >= self._refit_at) and time.monotonic() >= self._not_before_s
         if is_due:
             try:

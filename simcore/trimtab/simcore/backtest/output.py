@@ -49,7 +49,7 @@ def notes(test: Backtest) -> list[str]:
     lines = list(map(_sources, test.results))
     if unstarted := int(test.results[0].outcomes.censored.sum()):
         lines.append(
-            f"{counted(unstarted, 'job')} had no recorded start. Each counts as a miss if it was seen to wait "
+            f"{counted(unstarted, 'job')} had no recorded start. Each is a miss if it was seen to wait "
             "past its p90, and none counts in the error."
         )
     return lines

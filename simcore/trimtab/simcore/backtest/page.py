@@ -21,9 +21,7 @@ def backtest_page(test: Backtest, trace: str) -> Page:
     figures = dict(zip(header, rows[0], strict=True))
     headline = Headline(
         f"Jobs that started by their p90: {figures['Coverage']}",
-        [
-            f"From p50 to p90 was typically {figures['Width']}. The log error was {figures['Log error']}."
-        ],
+        [f"From p50 to p90 was typically {figures['Width']}. The log error was {figures['Log error']}."],
     )
     caption = "One line for each model. Periods hold equal numbers of jobs, as in the table."
     charts = [

@@ -10,6 +10,7 @@ import numpy as np
 from trimtab.scoring.forecast.waits.examples import Examples, Target, completed, outcomes_at
 from trimtab.scoring.forecast.waits.features import Features
 from trimtab.scoring.forecast.waits.models import (
+    LEAST_SPREAD,
     LEVELS,
     PLAN,
     QUANTILES,
@@ -28,6 +29,7 @@ FEWEST_PAST_HURDLE = 40
 _TRIAL_ROWS = 400  # the newest, on which the old model and the new one meet
 _CONTEST_ROWS = 6000
 _CONTEST_EVERY = 4  # fits
+_MOST_WIDENING = 1.5
 _MARGIN = 0.98  # a more complex family must bring the loss down to this share
 
 
@@ -66,6 +68,8 @@ def train(policy: Forecasting, target: Target, examples: Examples, now_s: float,
     new = fit(chosen, target, features[:fitted], logs[:fitted])
     is_better = _loss(new, features[fitted:], logs[fitted:]) < _loss(old, features[fitted:], logs[fitted:])
     replaced = is_better or (family != "auto" and old.family not in (PLAN, family))
+    if len(logs) <= _CONTEST_ROWS:
+        new = _widened(new, features[fitted:], logs[fitted:])
     return Trained(new if replaced else old, chosen, fits + 1, replaced)
 
 
@@ -77,6 +81,17 @@ def _fallback(target: Target, features: Features, logs: Floats, known: int) -> M
         return Model(target=target, basis="the queue's plan, since no job has had to wait yet")
     residuals = np.quantile(logs - planned(target, features), LEVELS)
     return Model(PLAN, target, f"the queue's plan, corrected by its errors on {known:,} examples", residuals)
+
+
+def _widened(model: Model, features: Features, logs: Floats) -> Model:
+    """A model of a short history half remembers it, and errs by more on jobs that it has not seen."""
+    rows = logs > (-np.inf if model.below is None else scaled_hurdle(model.target))
+    if model.centre is None or not rows.any():
+        return model
+    spread = np.maximum(LEAST_SPREAD, model.spread.score(features[rows]))
+    unseen = (abs(logs[rows] - model.centre.score(features[rows])) / spread).mean()
+    factor = np.clip(unseen / max(abs(model.residuals).mean(), 1e-9), 1, _MOST_WIDENING)
+    return model._replace(residuals=factor * model.residuals)
 
 
 def _contest(target: Target, features: Features, logs: Floats) -> str:

@@ -14,6 +14,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+from joblib import Parallel, delayed
 from msgspec.structs import replace
 
 from benchmarks.iteration_runs import DATA, GRAPHS, public_sets, record_runs, recorded_sets
@@ -33,6 +34,7 @@ from trimtab.simcore.iterations.inputs import read_graph
 from trimtab.simcore.iterations.sampling import count_iterations, estimate_iterations
 
 SHOWN = (DEFAULT, LSTM, TWO_STAGE, "last", "mean")
+NO_MEMORY = "lstm without memory"
 GRID = {"precision": (0.1, 1.0), "level_rate": (0.1, 0.25, 0.5)}
 RATES = {LSTM: (0.002, 0.006, 0.02), TWO_STAGE: (0.003, 0.03, 0.3)}
 
@@ -59,11 +61,13 @@ def _mean(values):
     return np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
 
 
-def score_set(workloads, models, settings=None, declared=True, warm=True):
+def score_set(workloads, models, settings=None, declared=True, warm=True, memory=True):
     """{model: [quarter, measure]}, with every run counting the same. Later runs start warm."""
     scores = []
     for runs in workloads:
         job = Forecaster.new(models[0], settings)
+        if not memory:  # gates that start at zero never learn, which leaves the linear read-out
+            job.learner.weights[:] = 0
         for run in runs:
             scores.append(score_run(job, run, models, declared))
             job = Forecaster.from_json(job.warm_start()) if warm else Forecaster.new(models[0], settings)
@@ -80,11 +84,17 @@ def percent(*shares):
     return " / ".join(f"{100 * share:.{2 if share < 0.02 else 1 if share < 1 else 0}f}" for share in shares)
 
 
+def score_every_way(workloads):
+    scores = score_set(workloads, (DEFAULT, LSTM, *RULES)) | score_set(workloads, (TWO_STAGE,))
+    scores[NO_MEMORY] = score_set(workloads, (LSTM,), memory=False)[LSTM]
+    if len(workloads[0]) > 1:
+        scores["cold"] = score_set(workloads, (DEFAULT,), warm=False)[DEFAULT]
+        scores["undeclared"] = score_set(workloads, (DEFAULT,), declared=False)[DEFAULT]
+    return scores
+
+
 def errors(sets):
-    scores = {
-        name: score_set(workloads, (DEFAULT, LSTM, *RULES)) | score_set(workloads, (TWO_STAGE,))
-        for name, workloads in sets.items()
-    }
+    scores = dict(zip(sets, Parallel(n_jobs=-1)(map(delayed(score_every_way), sets.values())), strict=True))
     for measure, title in enumerate(("Next step", "Remaining time")):
         rows = []
         for name, by_model in scores.items():
@@ -98,32 +108,27 @@ def errors(sets):
             rows.append(
                 [
                     name,
-                    *(percent(means[m]) for m in SHOWN),
+                    *(percent(means[m]) for m in (*SHOWN, NO_MEMORY)),
                     f"{percent(means[best])} {best}",
                     *against,
                     covered,
                 ]
             )
         more = ("Best rule", "default vs best rule", "default vs two-stage", "lstm vs two-stage", "In range")
-        table(f"{title}: mean relative error, %", ("Set", *SHOWN, *more), rows)
+        table(f"{title}: mean relative error, %", ("Set", *SHOWN, NO_MEMORY, *more), rows)
         rows = [
             [name, *(percent(*by_model[m][:, measure]) for m in SHOWN)] for name, by_model in scores.items()
         ]
         table(f"{title}, in the quarter up to 25 / 50 / 75 / 100% of progress", ("Set", *SHOWN), rows)
-    rows = []
-    for name, workloads in sets.items():
-        if len(workloads[0]) > 1:
-            cold, undeclared = (
-                score_set(workloads, (DEFAULT,), **how)[DEFAULT]
-                for how in ({"warm": False}, {"declared": False})
-            )
-            rows.append(
-                [
-                    name,
-                    *(percent(cold[0, m], scores[name][DEFAULT][0, m]) for m in (0, 1)),
-                    percent(*undeclared[:, 1]),
-                ]
-            )
+    rows = [
+        [
+            name,
+            *(percent(ways["cold"][0, m], ways[DEFAULT][0, m]) for m in (0, 1)),
+            percent(*ways["undeclared"][:, 1]),
+        ]
+        for name, ways in scores.items()
+        if "cold" in ways
+    ]
     header = (
         "Set",
         "Next step, first quarter: cold / warm",

@@ -90,6 +90,7 @@ def test_the_sampled_count_of_pagerank_is_within_a_fifth_on_real_graphs(shared, 
         "1 2\n2 3\n1 3\n",
         "# a comment\n3\t3\n1\t2\n2\t3\n1\t3",
         '\ufeffsource,target,weight\r\n"1","2",5\r\n2,3,1\r\n,,\r\n1,3,1\r\n',
+        "weight,target,source\n9,2,1\n9,3,2\n9,3,1\n",
         "from;to\nb;c\na;b\na;c\n",
     ],
 )
@@ -108,6 +109,7 @@ def test_points_read_the_same_however_they_are_saved(tmp_path, text):
     ("read", "text", "cause"),
     [
         (read_graph, "1 2\n3\n4 5\n", "line 2: an edge needs"),
+        (read_graph, "1,2\n#N/A,3\n4,5\n", "line 2: '#N/A'"),
         (read_graph, "# nothing\n", "no edges"),
         (read_points, "1,2\n3,nan\n", "line 2: needs 2 finite"),
         (read_points, "1,2\n3,cat\n", "line 2: 'cat'"),

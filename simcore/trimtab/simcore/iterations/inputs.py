@@ -16,9 +16,11 @@ from trimtab.simcore.iterations.algorithms import graph_of
 from trimtab.simcore.traces.files import read_text_lines
 from trimtab.simcore.traces.tables.cells import PROOF_OF_MARK, Unit, read_number
 
-_EDGE_TITLES = re.compile(
-    r"(source|src|from|target|dst|dest|to|node|vertex|id)[ _]?(node)?[ _]?(id)?|weight", re.I
-)
+_END_TITLES = [
+    re.compile(rf"({words})[ _]?(node|vertex)?[ _]?(id)?", re.IGNORECASE)
+    for words in ("source|src|from", "target|dst|dest|destination|to")
+]
+_COMMENT = re.compile(r"%|sep=|#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error
 _SNIFFED_LINES = 200
 _MAX_PREAMBLE_LINES = 10
 _MAX_COORDINATE = 1e100
@@ -28,17 +30,27 @@ def read_graph(path: Path, undirected: bool = False) -> csr_array:
     """Each line names a source and a target. Further cells, such as a weight, are ignored."""
     rows = _rows(path)
     head = list(islice(rows, _SNIFFED_LINES))
-    if head and all(cell.isdigit() for cell in head[-1][1][:2]):
-        head = head[_preamble(head, 2) :]
-    elif head and all(map(_EDGE_TITLES.fullmatch, head[0][1][:2])):
-        head = head[1:]
+    columns, titles = _edge_layout(head)
+    head = head[titles:]
     first = head[0][1][:2] if head else []
+    is_numbered = any(
+        2 * sum("".join(cells[column : column + 1]).isdigit() for _, cells in head) > len(head)
+        for column in columns
+    )
     numbers: dict[str, int] = {}
     ends = array("q")
     for line, cells in chain(head, rows):
-        if len(cells) < 2 or not all(cells[:2]):
-            raise InputError(f"{path}, line {line}: an edge needs a source and a target")
-        ends.extend([numbers.setdefault(name, len(numbers)) for name in cells[:2]])
+        for column in columns:
+            name = cells[column] if column < len(cells) else ""
+            if name not in numbers:
+                if not name:
+                    raise InputError(f"{path}, line {line}: an edge needs a source and a target")
+                if is_numbered and not (name.isascii() and name.isdigit()):
+                    raise InputError(
+                        f"{path}, line {line}: {name[:64]!r} is not a whole number, as other vertices are"
+                    )
+                numbers[name] = len(numbers)
+            ends.append(numbers[name])
     edges = np.array(ends).reshape(-1, 2)
     # Some files begin with their counts of vertices and edges, which then look like an edge.
     if first[1:] == [str(len(edges) - 1)] and first[0] == str(len(np.unique(edges[1:]))):
@@ -51,6 +63,18 @@ def read_graph(path: Path, undirected: bool = False) -> csr_array:
     ranks[used] = np.arange(len(used))
     edges = ranks[np.vstack([edges, edges[:, ::-1]]) if undirected else edges]
     return graph_of(edges[:, 0], edges[:, 1], len(used))
+
+
+def _edge_layout(head: list[tuple[int, list[str]]]) -> tuple[list[int], int]:
+    """The columns of source and target, and how many rows of titles come first."""
+    for index, (_, cells) in enumerate(head[:_MAX_PREAMBLE_LINES]):
+        named = [
+            column for title in _END_TITLES for column, cell in enumerate(cells) if title.fullmatch(cell)
+        ]
+        if len(named) == 2:
+            return named, index + 1
+    is_numbered = head and all(cell.isdigit() for cell in head[-1][1][:2])
+    return [0, 1], _preamble(head, 2) if is_numbered else 0
 
 
 def read_points(path: Path) -> Floats:
@@ -103,7 +127,7 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     lines = (
         (number, line)
         for number, match in enumerate(re.finditer(r".*\n?", text), 1)
-        if (line := match[0].strip()) and line[0] not in "#%" and not line.startswith("sep=")
+        if (line := match[0].strip()) and not _COMMENT.match(line)
     )
     head = list(islice(lines, _SNIFFED_LINES))
     delimiter = next(

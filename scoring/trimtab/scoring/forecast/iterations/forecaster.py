@@ -37,14 +37,14 @@ class Settings(NamedTuple):
 
 
 # As chosen by `python -m benchmarks.iterations --tune`.
-SETTINGS = {LSTM: Settings(1.0, 0.6, 0.02), TWO_STAGE: Settings(1.0, 0.6, 0.1)}
+SETTINGS = {LSTM: Settings(1.0, 0.25, 0.02), TWO_STAGE: Settings(1.0, 0.1, 0.3)}
 
 
 class Forecaster(msgspec.Struct):
     vitals: Vitals
     frame: Frame
     learner: Recurrent | Linear
-    next_step: NextStep
+    next_step: NextStep = msgspec.field(default_factory=NextStep)
     far_ahead: FarAhead = msgspec.field(default_factory=FarAhead)
     rules: Rules = msgspec.field(default_factory=Rules)
     count: Count = msgspec.field(default_factory=Count)
@@ -59,7 +59,7 @@ class Forecaster(msgspec.Struct):
         is_baseline = model == TWO_STAGE
         precision, level_rate, rate = settings or SETTINGS[TWO_STAGE if is_baseline else LSTM]
         learner = Linear(BayesianLinearRegression(beta=rate)) if is_baseline else Recurrent(rate)
-        return cls(Vitals(precision), Frame(level_rate), learner, NextStep(sharpness=1.5))
+        return cls(Vitals(precision), Frame(level_rate), learner)
 
     def learn(self, report: Report) -> Outcome:
         """Score the last forecast, learn, and look ahead. Other outcomes than learning leave the forecast."""

@@ -60,7 +60,7 @@ class Forecast(NamedTuple):
     remaining_s: Range | None
     iterations_left: Range | None
     basis: Basis
-    model: str  # the one with the most weight in `next_s`
+    model: str  # the one with the lowest running error
 
 
 def is_amount(value: float | None) -> bool:

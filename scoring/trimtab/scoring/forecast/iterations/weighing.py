@@ -13,6 +13,8 @@ MODEL_COUNT = len(RULES) + 1
 _BETS = 8
 _CARRIED_STEPS = 60  # how much the errors of earlier runs count for
 _RECENT_MISSES = 40
+_WORST_MISS = 5.0
+_HANDICAP = np.array([1.0] * len(RULES) + [0.9])  # a learner is better now than its past errors say
 _Z_90 = 1.28
 
 
@@ -37,7 +39,6 @@ def _hopeful(errors: Floats) -> Floats:
 
 
 class NextStep(msgspec.Struct):
-    sharpness: float
     errors: Floats = msgspec.field(default_factory=lambda: np.zeros(MODEL_COUNT))
     scored: int = 0
     misses: list[float] = []  # the blend's latest, as log ratios
@@ -45,12 +46,12 @@ class NextStep(msgspec.Struct):
     def learn(self, guesses_s: Floats, seconds: float) -> None:
         self.misses = [*self.misses[1 - _RECENT_MISSES :], math.log(seconds / self.blend(guesses_s))]
         self.scored += 1
-        relative = np.minimum(np.abs(guesses_s / seconds - 1), 2.0)
+        relative = np.minimum(np.abs(guesses_s / seconds - 1), _WORST_MISS)
         self.errors += (relative - self.errors) * max(0.004, 2 / (self.scored + 1))
 
     def blend(self, guesses_s: Floats) -> float:
         """A weighted geometric mean, which favours the leader more as the evidence grows."""
-        weights = _weights(self.errors, self.sharpness * math.sqrt(min(self.scored, 250)))
+        weights = _weights(self.errors * _HANDICAP, math.sqrt(min(self.scored, 500)))
         return math.exp(weights @ np.log(guesses_s))
 
     def around(self, likely_s: float) -> Range:
@@ -60,7 +61,7 @@ class NextStep(msgspec.Struct):
         return Range(likely_s * math.exp(low), likely_s, likely_s * math.exp(high))
 
     def for_next_run(self) -> "NextStep":
-        return NextStep(self.sharpness, _hopeful(self.errors), min(self.scored, _CARRIED_STEPS), self.misses)
+        return NextStep(_hopeful(self.errors), min(self.scored, _CARRIED_STEPS), self.misses)
 
 
 class FarAhead(msgspec.Struct):

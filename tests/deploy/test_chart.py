@@ -130,7 +130,7 @@ def test_monitoring_objects_are_optional_and_take_labels(default):
     assert all(objects[key]["metadata"]["labels"]["release"] == "stack" for key in added)
 
 
-@pytest.mark.parametrize("name", ["pods.trimtab.dev", "jobs.trimtab.dev"])
+@pytest.mark.parametrize("name", ["pods.trimtab.dev", "jobs.trimtab.dev", "progress.trimtab.dev"])
 def test_the_webhook_fails_open_and_trusts_the_certificate_that_the_operator_mounts(default, name):
     webhooks = default["MutatingWebhookConfiguration", "trimtab"]["webhooks"]
     (webhook,) = [each for each in webhooks if each["name"] == name]

@@ -105,6 +105,9 @@ def _start(job: dict[str, Any]) -> str:
 
 
 def _run_time(job: dict[str, Any]) -> str:
+    if finish := job["finish"]:
+        low, likely, high = (_span(finish[key] - time.time()) for key in ("earliest", "likely", "latest"))
+        return f"{likely} left (reported; {low} to {high})"
     seconds = job["estimateSeconds"]
     return "unknown" if seconds is None else f"{_span(seconds)} ({job['estimateSource']})"
 

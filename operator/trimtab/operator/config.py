@@ -35,6 +35,8 @@ class HttpsConfig(Document):
     host: str = "127.0.0.1"
     api_port: int = 8443
     webhook_port: int = 9443
+    url: str = "https://trimtab.trimtab-system.svc:8443"
+    """Where pods reach the API."""
     certificate_folder: Path
     """Holds tls.crt, tls.key and ca.crt."""
     peers: list[Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")]] = []

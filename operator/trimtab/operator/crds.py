@@ -46,7 +46,10 @@ def definitions() -> list[dict[str, Any]]:
         *((key.capitalize(), "integer", f".status.{key}") for key in ("nodes", "waiting", "admitted")),
     ]
     run_times = _OPEN | {"description": "How long queued Jobs have run. Delete it to start learning afresh."}
+    iterations = _OPEN | {"description": "How a workload's iterations have gone. Delete it to start afresh."}
+    workload = [("Workload", "string", ".spec.workload")]
     return [
+        _definition("IterationModel", "iterationmodels", "Namespaced", iterations, workload),
         _definition("Queue", "queues", "Cluster", schema_of(QueueSpec), queue_columns),
         _definition("RunTimeModel", "runtimemodels", "Cluster", run_times, []),
         _definition("OverloadModel", "overloadmodels", "Cluster", model, model_columns),

@@ -4,6 +4,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 _REQUEST_BUCKETS_S = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2)
 _WAIT_BUCKETS_S = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+_MISS_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 1, 2, 5)
 
 
 class Metrics:
@@ -54,6 +55,21 @@ class Metrics:
         )
         self.forecast_examples = self._gauge("forecast_examples", "Examples in the history of waits.")
         self.forecast_writes = self._counter("forecast_writes", "Forecasts written or erased.")
+        self.progress_reports = self._counter("progress_reports", "Reports of iterations.", "outcome")
+        self.reporting_pods = self._gauge("progress_pods", "Running pods that have reported progress.")
+        self.next_step_error = Histogram(
+            "trimtab_progress_next_error_ratio",
+            "Relative error of the forecast time of an iteration.",
+            buckets=_MISS_BUCKETS,
+            registry=self.registry,
+        )
+        self.remaining_error = Histogram(
+            "trimtab_progress_remaining_error_ratio",
+            "Relative error of the time left, as forecast when a pod was so many percent through.",
+            ["percent"],
+            buckets=_MISS_BUCKETS,
+            registry=self.registry,
+        )
         self.overloads = self._counter("overloads", "Overload events, from readings and signals alike.")
         self.overload_signals = self._counter(
             "overload_signals", "Signs of overload beside readings.", "signal"

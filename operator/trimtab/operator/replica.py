@@ -13,6 +13,7 @@ from typing import Any
 
 from trimtab.operator.admission.jobs import suspend_job
 from trimtab.operator.admission.pods import gate_pod
+from trimtab.operator.admission.progress import equip_job
 from trimtab.operator.admission.server import webhook_app
 from trimtab.operator.api.client import OWN_API, Api, ApiError
 from trimtab.operator.api.events import Events
@@ -42,6 +43,7 @@ from trimtab.operator.monitoring import monitoring_app
 from trimtab.operator.policy import PolicyFollower
 from trimtab.operator.profiles.history import load_history
 from trimtab.operator.profiles.store import ProfileStore
+from trimtab.operator.progress.service import Progress
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.planner import Planner
 from trimtab.operator.queues.priorities import PriorityClass
@@ -78,6 +80,7 @@ class Operator:
             self.source, cluster, self.lease, self.policy, metrics, self.signals, self.model.news
         )
 
+        self.progress = Progress(api, self.writer, metrics)
         self.decisions = Decisions(cluster.tables, metrics)
         self.backlog = Backlog(cluster.tables.stirred)
         self.releaser = Releaser(cluster, self.backlog, self.decisions, self.writer, self.events, metrics)
@@ -101,6 +104,7 @@ class Operator:
             gc.freeze()  # else every full collection walks the whole cluster while a request waits
             self._waiting_for = []
             log.info("Ready")
+            self._start(self._follow_progress())
             self._start(self.releaser.run(), self.model.run(), self._keep_profiles(), self._run_queues())
             self._start(
                 self.policy.publish_status(self.writer), self.profiles.publish(), self.events.publish()
@@ -119,7 +123,10 @@ class Operator:
 
         mutators = {
             "Pod": partial(gate_pod, self.cluster.tables, scheduler_name),
-            "Job": partial(suspend_job, self.cluster.tables, scheduler_name),
+            "Job": lambda raw: [
+                *suspend_job(self.cluster.tables, scheduler_name, raw),
+                *equip_job(https.url, certificate.authority, raw),
+            ],
         }
         await serve(webhook_app(mutators, self.metrics), https.host, https.webhook_port, certificate.server)
 
@@ -127,6 +134,7 @@ class Operator:
         of_pod = self.forecaster.of_pod
         routes = Explainer(self.api, self.cluster, self.decisions, peers, scheduler_name, of_pod).routes()
         routes += ForecastRoutes(self.cluster, self.planner, self.forecaster).routes()
+        routes += self.progress.routes(peers)
         routes += QueueRoutes(self.planner).routes()
         await serve(
             api_app(routes, Access(self.api), self.metrics), https.host, https.api_port, certificate.server
@@ -139,7 +147,8 @@ class Operator:
         await self._follow(f"{OWN_API}/workloadprofiles", Stored, self.profiles)
         await self._follow(f"{OWN_API}/overloadmodels", Stored, self.model)
         mirrors = (self.cluster.pods, self.backlog, self.decisions, self.signals, self.forecaster.pods)
-        await self._follow("/api/v1/pods", Pod, *mirrors, self.planner.jobs.holds, self.planner.jobs.crews)
+        others = (self.planner.jobs.holds, self.planner.jobs.crews, self.progress.tracker)
+        await self._follow("/api/v1/pods", Pod, *mirrors, *others)
         self._waiting_for = ["a first reading of usage"]
         self._start(self.lease.run(), self.collector.run())
         await asyncio.wait([self._tasks.create_task(self.collector.tried.wait())], timeout=FIRST_READING_S)
@@ -156,6 +165,10 @@ class Operator:
         await planner.plan_all()
         self._start(planner.run(), planner.run_times.publish(self.writer))
         self._start(publish_statuses(planner, self.writer, self.metrics), self.forecaster.run())
+
+    async def _follow_progress(self) -> None:
+        await self._follow(marks.JOBS, Job, self.progress.jobs)  # a Job may report without being queued
+        await self.progress.run()
 
     async def _read_policy(self) -> None:
         while True:

@@ -21,6 +21,7 @@ class Certificate:
         self._folder = folder
         self.server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts the other replicas, and nobody else
+        self.authority = ""  # PEM
         self._loaded = b""
         self._load()
 
@@ -37,7 +38,7 @@ class Certificate:
             if (text := (self._folder / "tls.crt").read_bytes()) != self._loaded or not text:
                 self.server.load_cert_chain(self._folder / "tls.crt", self._folder / "tls.key")
                 self.client.load_verify_locations(self._folder / "ca.crt")
-                self._loaded = text
+                self.authority, self._loaded = (self._folder / "ca.crt").read_text(), text
         except OSError as error:
             raise TrimtabError(
                 f"cannot load tls.crt, tls.key and ca.crt from {self._folder}: {error}"

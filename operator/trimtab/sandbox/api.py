@@ -20,6 +20,7 @@ _GROUP_PATHS = {
     "apis/coordination.k8s.io/v1": ("leases",),
     "apis/scheduling.k8s.io/v1": ("priorityclasses",),
     "apis/trimtab.dev/v1alpha1": (
+        "iterationmodels",
         "overloadmodels",
         "queues",
         "runtimemodels",

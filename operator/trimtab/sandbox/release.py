@@ -82,6 +82,7 @@ class Release:
             "historyFolder": str(self.history_folder(number)),
             "https": {
                 "host": LOOPBACK,
+                "url": f"https://{LOOPBACK}:{self._ports[0]['apiPort']}",
                 "certificateFolder": str(self._mount_certificate()),
                 "peers": [f"{LOOPBACK}:{ports['apiPort']}" for ports in self._ports],
                 **self._ports[number],

@@ -58,6 +58,7 @@ data:
       host: 0.0.0.0
       apiPort: 8443
       webhookPort: 9443
+      url: https://{{ $name }}.{{ .Release.Namespace }}.svc:8443
       certificateFolder: /etc/trimtab/tls
       peers: ["{{ $name }}-peers.{{ .Release.Namespace }}.svc:8443"]
     historyFolder: /var/lib/trimtab

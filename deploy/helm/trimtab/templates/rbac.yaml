@@ -51,7 +51,7 @@ rules:
     resources: [schedulingpolicies/status, queues/status]
     verbs: [patch]
   - apiGroups: [trimtab.dev]
-    resources: [workloadprofiles]
+    resources: [workloadprofiles, iterationmodels]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [trimtab.dev]
     resources: [overloadmodels, runtimemodels]

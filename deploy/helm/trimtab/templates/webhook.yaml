@@ -44,3 +44,14 @@ webhooks:
       matchExpressions:
         - {key: trimtab.dev/queue, operator: Exists}
         - {key: kueue.x-k8s.io/queue-name, operator: DoesNotExist}
+  - name: progress.trimtab.dev
+    {{- include "trimtab.webhook" . | nindent 4 }}
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE], scope: Namespaced}
+    matchConditions:
+      - name: asked
+        expression: >-
+          (has(object.metadata.annotations) && 'trimtab.dev/report-progress' in object.metadata.annotations)
+          || (has(object.spec.template.metadata) && has(object.spec.template.metadata.annotations)
+          && 'trimtab.dev/report-progress' in object.spec.template.metadata.annotations)

@@ -4,7 +4,7 @@ import hashlib
 import time
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiohttp import web
 
@@ -17,6 +17,15 @@ MAX_REMEMBERED = 4096
 CALLS_PER_S = 20.0  # for each user
 REVIEWS_PER_S = 50.0  # for all together, so that strangers cannot flood the API server through us
 BURST_S = 5.0
+POD_CALLS_PER_S = 5.0
+POD_REMEMBERED_S = 60.0  # the watch says sooner that a pod has gone
+_TOKEN_REVIEWS = "authentication.k8s.io/v1/tokenreviews"
+_POD_EXTRAS = ("authentication.kubernetes.io/pod-name", "authentication.kubernetes.io/pod-uid")
+
+
+class PodIdentity(NamedTuple):
+    name: str
+    uid: str
 
 
 @dataclass(slots=True)
@@ -49,7 +58,7 @@ class Access:
     async def require(self, token: str, verb: str, resource: str, namespace: str) -> None:
         """Raise an HTTP error unless the token's owner has this right in the group `trimtab.dev`."""
         digest = hashlib.sha256(token.encode()).digest()
-        identity = await self._review(digest, "authentication.k8s.io/v1/tokenreviews", {"token": token})
+        identity = await self._review(digest, _TOKEN_REVIEWS, {"token": token}, REMEMBERED_S)
         if not identity.get("authenticated"):
             raise web.HTTPUnauthorized(text="the cluster does not accept this token")
         user = dict(identity["user"])
@@ -59,17 +68,36 @@ class Access:
         wish = {"group": GROUP, "resource": resource, "verb": verb, "namespace": namespace}
         question = user | {"user": name, "resourceAttributes": wish}
         key = (digest, verb, resource, namespace)
-        verdict = await self._review(key, "authorization.k8s.io/v1/subjectaccessreviews", question)
+        verdict = await self._review(
+            key, "authorization.k8s.io/v1/subjectaccessreviews", question, REMEMBERED_S
+        )
         if not verdict.get("allowed"):
             where = f"in the namespace {namespace}" if namespace else "across the cluster"
             raise web.HTTPForbidden(text=f"{name} may not {verb} {resource}.{GROUP} {where}")
 
-    async def _review(self, key: Hashable, path: str, spec: dict[str, Any]) -> dict[str, Any]:
+    async def require_pod(self, token: str, audience: str) -> PodIdentity:
+        """The pod that the token is bound to. That needs no right."""
+        key = (hashlib.sha256(token.encode()).digest(), audience)
+        question = {"token": token, "audiences": [audience]}
+        identity = await self._review(key, _TOKEN_REVIEWS, question, POD_REMEMBERED_S)
+        if not identity.get("authenticated") or audience not in identity.get("audiences", ()):
+            raise web.HTTPUnauthorized(
+                text=f"the cluster does not accept this token for the audience {audience}"
+            )
+        user = identity["user"]
+        names, uids = (user.get("extra", {}).get(extra) for extra in _POD_EXTRAS)
+        if not (names and uids and user.get("username", "").startswith("system:serviceaccount:")):
+            raise web.HTTPForbidden(text="this token is not bound to a pod")
+        pod = PodIdentity(names[0], uids[0])
+        _keep(self._calls, pod, self._calls.get(pod) or _Allowance(POD_CALLS_PER_S)).spend()
+        return pod
+
+    async def _review(self, key: Hashable, path: str, spec: dict[str, Any], kept_s: float) -> dict[str, Any]:
         until_s, status = self._answers.get(key, (0.0, {}))
         if until_s <= time.monotonic():
             self._reviews.spend()
             status = (await off_loop(self._api.call, "POST", f"/apis/{path}", {"spec": spec}))["status"]
-            _keep(self._answers, key, (time.monotonic() + REMEMBERED_S, status))
+            _keep(self._answers, key, (time.monotonic() + kept_s, status))
         return status
 
 

@@ -1,4 +1,4 @@
-"""Asks every replica, in the caller's name, for what only one of them may know."""
+"""Calls the other replicas in the caller's name: for what only one may know, or only the leader may do."""
 
 import asyncio
 import logging
@@ -7,32 +7,55 @@ import ssl
 from collections.abc import Sequence
 
 import aiohttp
+from aiohttp import web
 from yarl import URL
 
-from trimtab.operator.httpapi.wire import PREFIX, TOKEN_HEADER
+from trimtab.operator.httpapi.wire import FORWARDED_HEADER, PREFIX, TOKEN_HEADER
 
 log = logging.getLogger(__name__)
 
 TIMEOUT_S = 2.0
+_SHARED_NAME = "localhost"  # all replicas share one certificate, which cannot name their addresses
+_PASSED_ON = ("Content-Type", "Retry-After")
 
 
 class Peers:
     def __init__(self, addresses: Sequence[str], tls: ssl.SSLContext) -> None:
         """An address is `host:port`, and a host may resolve to many replicas."""
         self._addresses, self._tls = addresses, tls
+        self._leader: URL | None = None
 
     async def ask(self, path: str, token: str) -> list[bytes]:
         """The bodies of the replicas that answered."""
-        urls = [url for found in await asyncio.gather(*map(_resolve, self._addresses)) for url in found]
-        timeout = aiohttp.ClientTimeout(TIMEOUT_S)
+        urls, timeout = await self._urls(), aiohttp.ClientTimeout(TIMEOUT_S)
         async with aiohttp.ClientSession(headers={TOKEN_HEADER: token}, timeout=timeout) as session:
             bodies = await asyncio.gather(*(self._get(session, f"{url}{PREFIX}{path}") for url in urls))
         return [body for body in bodies if body]
 
+    async def tell_leader(self, path: str, token: str, body: bytes) -> web.Response | None:
+        """Post to one replica after another, the last leader first, until one does not turn it away."""
+        headers, timeout = {TOKEN_HEADER: token, FORWARDED_HEADER: "true"}, aiohttp.ClientTimeout(TIMEOUT_S)
+        async with aiohttp.ClientSession(headers=headers, timeout=timeout) as session:
+            for url in sorted(await self._urls(), key=lambda url: url != self._leader):
+                target = f"{url}{PREFIX}{path}"
+                try:
+                    async with session.post(
+                        target, data=body, ssl=self._tls, server_hostname=_SHARED_NAME
+                    ) as reply:
+                        if reply.status != web.HTTPMisdirectedRequest.status_code:
+                            self._leader = url
+                            kept = {key: reply.headers[key] for key in _PASSED_ON if key in reply.headers}
+                            return web.Response(body=await reply.read(), status=reply.status, headers=kept)
+                except (aiohttp.ClientError, TimeoutError) as error:
+                    log.debug("No answer from %s: %r", url, error)
+        return None
+
+    async def _urls(self) -> list[URL]:
+        return [url for found in await asyncio.gather(*map(_resolve, self._addresses)) for url in found]
+
     async def _get(self, session: aiohttp.ClientSession, url: str) -> bytes:
         try:
-            # All replicas share one certificate, which cannot name their addresses.
-            async with session.get(url, ssl=self._tls, server_hostname="localhost") as response:
+            async with session.get(url, ssl=self._tls, server_hostname=_SHARED_NAME) as response:
                 return await response.read() if response.status == 200 else b""
         except (aiohttp.ClientError, TimeoutError) as error:
             log.debug("No answer from %s: %r", url, error)

@@ -18,8 +18,8 @@ _VERBS = {"GET": "get", "POST": "create"}
 class Route(NamedTuple):
     method: str
     path: str  # after the version. If it has a `{namespace}`, the right is checked there
-    resource: str  # as RBAC rules name it
-    answer: Callable[[web.Request], Awaitable[Any]]  # returns anything that msgspec can encode
+    resource: str | None  # as RBAC rules name it. With None, `answer` checks the caller itself
+    answer: Callable[[web.Request], Awaitable[Any]]  # returns a response, or what msgspec can encode
 
 
 def api_app(routes: Iterable[Route], access: Access, metrics: Metrics) -> web.Application:
@@ -28,9 +28,11 @@ def api_app(routes: Iterable[Route], access: Access, metrics: Metrics) -> web.Ap
             if (request.content_length or 0) > MAX_BODY_BYTES:
                 raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
             namespace = request.match_info.get("namespace", "")
-            await access.require(token_of(request), _VERBS[route.method], route.resource, namespace)
-            body = msgspec.json.encode(await route.answer(request))
-            return web.Response(body=body, content_type="application/json")
+            if route.resource is not None:
+                await access.require(token_of(request), _VERBS[route.method], route.resource, namespace)
+            if isinstance(answer := await route.answer(request), web.Response):
+                return answer
+            return web.Response(body=msgspec.json.encode(answer), content_type="application/json")
 
         return handle
 

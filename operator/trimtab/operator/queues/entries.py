@@ -9,6 +9,7 @@ from typing import NamedTuple
 from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.cluster.nodes import constraints_of
 from trimtab.operator.forecasts.model import StartForecast
+from trimtab.operator.progress.finish import Finish, finish_of
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.marks import Admission, Stage
 from trimtab.scoring.resources import CPU, Floats
@@ -78,6 +79,12 @@ class Entry:
         return max(
             self.admission.time if self.admission else 0, parse_time_s(self.job.status.start_time) or 0
         )
+
+    @property
+    def finish(self) -> Finish | None:
+        """What its pods have reported since it started. A copied annotation is older than that."""
+        finish = finish_of(self.job) if self.stage == Stage.ADMITTED else None
+        return finish if finish and finish.reported_at >= self.start_s else None
 
 
 def ask_of(job: Job, cluster: Cluster) -> Ask:

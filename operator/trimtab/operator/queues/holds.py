@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +75,14 @@ class Holds:
             hold = self.table.records[row]
             hold["start_s"] = hold["start_s"] if start_s is None else start_s
             hold["estimate_s"], hold["limit_s"] = estimate_s, limit_s
+
+    def expect_end(self, key: Hashable, end_s: float, deadline_s: float) -> None:
+        """Replace a hold's estimate by what its Job has reported."""
+        if (row := self.table.rows.by_key.get(key)) is not None:
+            hold = self.table.records[row]
+            hold["estimate_s"], hold["limit_s"] = (
+                max(MOMENT_S, s - hold["start_s"]) for s in (end_s, deadline_s)
+            )
 
 
 def expected_ends_s(holds: Records, now_s: float, unknown_s: float) -> Floats:

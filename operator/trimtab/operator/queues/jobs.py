@@ -22,7 +22,7 @@ from trimtab.operator.queues.table import Table
 from trimtab.scoring.jit import record
 from trimtab.scoring.state import MAX_COUNTED
 from trimtab.simcore.kube.identity import controller_of
-from trimtab.simcore.kube.jobs import has_condition, pods_at_once
+from trimtab.simcore.kube.jobs import deadline_s, has_condition, pods_at_once
 from trimtab.simcore.kube.objects import Job, Pod
 
 WAITING = record(
@@ -132,6 +132,7 @@ class Jobs:
         entry.obstacle = None
         if entry.stage == Stage.ADMITTED and entry.admission:
             self._hold_room(entry, entry.admission, now_s)
+            self._follow_reports(entry)
         elif entry.stage == Stage.WAITING:
             self._line_up(entry, now_s)
         elif entry.stage in (Stage.WITHDRAWN, Stage.NOT_HELD, Stage.OTHER_SCHEDULER):
@@ -180,6 +181,13 @@ class Jobs:
         for place, row in enumerate(itertools.islice(vacant, missing)):
             entry.places.append((entry.uid, place))
             self.holds.table.put((entry.uid, place), row, ask.requests, True, math.inf, start_s, *times)
+
+    def _follow_reports(self, entry: Entry) -> None:
+        """Only a deadline bounds a reported finish, since a stated estimate stops nothing."""
+        if finish := entry.finish:
+            stopped_s = entry.start_s + deadline_s(entry.job)
+            for key in (*self.crews.of(entry.uid).bound, *entry.places):
+                self.holds.expect_end(key, min(finish.likely, stopped_s), stopped_s)
 
     def _put_waiting(self, entry: Entry, pods: int, priority: int) -> None:
         ask = entry.ask

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import msgspec
 
 from trimtab.operator.forecasts.model import StartForecast
+from trimtab.operator.progress.finish import Finish
 from trimtab.operator.queues.entries import Entry
 from trimtab.operator.queues.marks import Stage
 from trimtab.operator.queues.passes import Plan
@@ -33,6 +34,7 @@ class JobView(msgspec.Struct, rename="camel"):
     start: float | None = None
     start_kind: str | None = None  # reservation, projection or admission
     planned_at: float | None = None
+    finish: Finish | None = None  # from its pods' reports
     nodes: list[str] = []
     blocked_by: str | None = None  # namespace/name
     advice: str | None = None
@@ -72,6 +74,7 @@ def _view(entry: Entry) -> JobView:
         view.estimate_source = "declared" if entry.estimate_s == entry.ask.lineage.limit_s else "learned"
     if admission and entry.stage == Stage.ADMITTED:
         view.start, view.start_kind, view.nodes = admission.time, "admission", sorted(admission.nodes)
+        view.finish = entry.finish
         if entry.started:
             view.reason, view.message = "Running", "It is running."
         elif not admission.nodes:

@@ -1,0 +1,120 @@
+"""What a workload's finished runs have taught: one IterationModel each, read when a pod first reports."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+
+from trimtab.operator.api.client import APPLY_PATCH, GROUP, OWN_API, VERSION, Api, ApiError, collection_path
+from trimtab.operator.api.stored import APPLY_AS_OWNER, NewerFormatError, decode_spec
+from trimtab.operator.api.writer import Writer
+from trimtab.operator.profiles.document import object_name
+from trimtab.operator.progress.series import Series
+from trimtab.operator.threads import off_loop
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.forecast.iterations.forecaster import Forecaster
+
+log = logging.getLogger(__name__)
+
+PLURAL = "iterationmodels"
+FORMAT_VERSION = 1
+MAX_MODELS = 200  # each is about 100 kB of etcd
+EVERY_S, RETRY_S = 0.5, 10.0
+_LEARNED_AT = "trimtab.dev/learned-at"
+_ONLY_METADATA = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
+
+
+class _Spec(msgspec.Struct, rename="camel"):
+    format_version: int
+    workload: str
+    forecaster: str  # JSON with a version of its own
+
+
+class EarlierRuns:
+    def __init__(self, api: Api, writer: Writer) -> None:
+        self._api, self._writer = api, writer
+        self._unstored: dict[str, Series] = {}  # by workload, the last pod to succeed
+
+    def keep(self, series: Series) -> None:
+        if self._writer.lease.held and (
+            len(self._unstored) < MAX_MODELS or series.workload in self._unstored
+        ):
+            self._unstored[series.workload] = series
+
+    async def start(self, workload: str) -> Forecaster:
+        """A forecaster for a new pod, warm if it can be."""
+        try:
+            if series := self._unstored.get(workload):
+                return await off_loop(Forecaster.from_json, await _lesson_of(series))
+            stored = await off_loop(self._api.find, _path(workload))
+            return await off_loop(_forecaster_of, stored) if stored else Forecaster.new()
+        except InputError as error:
+            log.warning("Starting cold, as %s cannot be used: %s", _path(workload), error)
+            return Forecaster.new()
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(EVERY_S)
+            if not await self.store_all():
+                await asyncio.sleep(RETRY_S)
+
+    async def store_all(self) -> bool:
+        """False if something is left to try again."""
+        for workload, series in list(self._unstored.items()):
+            try:
+                if self._writer.lease.held:
+                    await self._store(workload, await _lesson_of(series))
+                    await self._prune()
+            except ApiError as error:
+                if not 400 <= error.status < 500 or error.status == 429:
+                    return False
+            if self._unstored.get(workload) is series:
+                del self._unstored[workload]
+        return True
+
+    async def _store(self, workload: str, lesson: str) -> None:
+        path = _path(workload)
+        if stored := await off_loop(self._api.find, path):
+            try:
+                await off_loop(_forecaster_of, stored)
+            except NewerFormatError:
+                return
+            except InputError:
+                await self._apply(f"{path}-damaged", stored.get("spec", {}))
+        spec = _Spec(FORMAT_VERSION, workload.partition("/")[2], lesson)
+        await self._apply(path, msgspec.to_builtins(spec))
+
+    async def _apply(self, path: str, spec: Any) -> None:
+        metadata = {"name": path.rpartition("/")[2], "annotations": {_LEARNED_AT: f"{time.time():.0f}"}}
+        body = {"apiVersion": f"{GROUP}/{VERSION}", "kind": "IterationModel", "metadata": metadata}
+        await self._writer.write("model", "PATCH", path, body | {"spec": spec}, APPLY_PATCH, APPLY_AS_OWNER)
+
+    async def _prune(self) -> None:
+        """The namespace with the most gives up its oldest, so that it cannot crowd out the others."""
+        listed = await off_loop(self._api.call, "GET", f"{OWN_API}/{PLURAL}", headers=_ONLY_METADATA)
+        models = [item["metadata"] for item in listed["items"] or []]
+        names = defaultdict[str, list[str]](list)
+        for meta in sorted(models, key=lambda meta: meta.get("annotations", {}).get(_LEARNED_AT, "")):
+            names[meta["namespace"]].append(meta["name"])
+        for _ in range(len(models) - MAX_MODELS):
+            namespace = max(names, key=lambda namespace: len(names[namespace]))
+            path = f"{collection_path(OWN_API, PLURAL, namespace)}/{names[namespace].pop(0)}"
+            await self._writer.write("model", "DELETE", path, None, "application/json")
+
+
+async def _lesson_of(series: Series) -> str:
+    async with series.turn:
+        return await off_loop((series.forecaster or Forecaster.new()).warm_start)
+
+
+def _forecaster_of(stored: dict[str, Any]) -> Forecaster:
+    raw = msgspec.Raw(msgspec.json.encode(stored.get("spec", {})))
+    return Forecaster.from_json(decode_spec(raw, _Spec, FORMAT_VERSION).forecaster)
+
+
+def _path(workload: str) -> str:
+    namespace, _, name = workload.partition("/")
+    return f"{collection_path(OWN_API, PLURAL, namespace)}/{object_name(name)}"

@@ -1,0 +1,35 @@
+"""The parts of live progress, joined up for a replica."""
+
+import asyncio
+
+from trimtab.operator.api.client import Api
+from trimtab.operator.api.writer import Writer
+from trimtab.operator.httpapi.access import Access
+from trimtab.operator.httpapi.peers import Peers
+from trimtab.operator.httpapi.server import Route
+from trimtab.operator.metrics import Metrics
+from trimtab.operator.progress.earlier_runs import EarlierRuns
+from trimtab.operator.progress.publisher import Publisher
+from trimtab.operator.progress.routes import ProgressRoutes
+from trimtab.operator.progress.tracker import RunningJobs, Tracker
+from trimtab.operator.threads import off_loop
+from trimtab.scoring.forecast.iterations.forecaster import compile_kernels
+
+
+class Progress:
+    def __init__(self, api: Api, writer: Writer, metrics: Metrics) -> None:
+        self.jobs, self.earlier_runs = RunningJobs(), EarlierRuns(api, writer)
+        self.tracker = Tracker(self.jobs, self.earlier_runs, metrics)
+        self.publisher = Publisher(self.jobs, self.tracker, writer)
+        self.ready = asyncio.Event()
+        self._access = Access(api)  # its own, so that many pods cannot use up the reviews that people need
+        self._lease = writer.lease
+
+    def routes(self, peers: Peers) -> list[Route]:
+        return ProgressRoutes(self.tracker, self.ready, self._access, self._lease, peers).routes()
+
+    async def run(self) -> None:
+        """Start it once the Jobs have been listed. Scheduling does not wait for this compilation."""
+        await off_loop(compile_kernels)
+        self.ready.set()
+        await asyncio.gather(self.publisher.run(), self.earlier_runs.run())

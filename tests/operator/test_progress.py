@@ -93,7 +93,8 @@ def running(live):
 
 def test_the_slowest_pod_decides_and_only_a_material_change_is_written(running):
     running.report(0, left=100)
-    running.report(1, left=300)
+    for left in range(340, 299, -1):  # until the range has settled
+        running.report(1, left)
     assert running.shown() == 3000
     running.report(1, left=305)
     assert (running.shown(10), len(running.writer.writes)) == (3000, 1)

@@ -1,6 +1,5 @@
 """What a workload's finished runs have taught: one IterationModel each, read when a pod first reports."""
 
-import asyncio
 import logging
 import time
 from collections import defaultdict
@@ -22,7 +21,6 @@ log = logging.getLogger(__name__)
 PLURAL = "iterationmodels"
 FORMAT_VERSION = 1
 MAX_MODELS = 200  # each is about 100 kB of etcd
-EVERY_S, RETRY_S = 0.5, 10.0
 _LEARNED_AT = "trimtab.dev/learned-at"
 _ONLY_METADATA = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
 
@@ -55,14 +53,8 @@ class EarlierRuns:
             log.warning("Starting cold, as %s cannot be used: %s", _path(workload), error)
             return Forecaster.new()
 
-    async def run(self) -> None:
-        while True:
-            await asyncio.sleep(EVERY_S)
-            if not await self.store_all():
-                await asyncio.sleep(RETRY_S)
-
-    async def store_all(self) -> bool:
-        """False if something is left to try again."""
+    async def store_all(self) -> None:
+        """Raises `ApiError` if it is worth trying again."""
         for workload, series in list(self._unstored.items()):
             try:
                 if self._writer.lease.held:
@@ -70,10 +62,9 @@ class EarlierRuns:
                     await self._prune()
             except ApiError as error:
                 if not 400 <= error.status < 500 or error.status == 429:
-                    return False
+                    raise
             if self._unstored.get(workload) is series:
                 del self._unstored[workload]
-        return True
 
     async def _store(self, workload: str, lesson: str) -> None:
         path = _path(workload)

@@ -15,7 +15,6 @@ from trimtab.operator.queues.marks import path_of
 from trimtab.simcore.kube.jobs import deadline_s
 from trimtab.simcore.kube.objects import Job, parse_time_s
 
-EVERY_S = 0.5
 MATERIAL_S, MATERIAL_SHARE = 5.0, 0.05  # of the time that is left
 SHORTEST_REST_S, LONGEST_REST_S, REST_SHARE = 1.0, 60.0, 0.05  # of the time that the Job has run
 JOBS_PER_TURN = 50
@@ -59,11 +58,6 @@ class Publisher:
         self._jobs, self._tracker, self._writer = jobs, tracker, writer
         self._rests_until_s: dict[str, float] = {}
         self._unheard_since_s: dict[str, float] = {}
-
-    async def run(self) -> None:
-        while True:
-            await asyncio.sleep(EVERY_S)
-            await self.publish()
 
     async def publish(self) -> None:
         uids = self._jobs.showing | self._tracker.series.keys() if self._writer.lease.held else set()

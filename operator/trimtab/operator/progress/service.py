@@ -1,8 +1,10 @@
 """The parts of live progress, joined up for a replica."""
 
 import asyncio
+import logging
+from collections.abc import Awaitable, Callable
 
-from trimtab.operator.api.client import Api
+from trimtab.operator.api.client import Api, ApiError
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.httpapi.access import Access
 from trimtab.operator.httpapi.peers import Peers
@@ -14,6 +16,10 @@ from trimtab.operator.progress.routes import ProgressRoutes
 from trimtab.operator.progress.tracker import RunningJobs, Tracker
 from trimtab.operator.threads import off_loop
 from trimtab.scoring.forecast.iterations.forecaster import compile_kernels
+
+log = logging.getLogger(__name__)
+
+EVERY_S, RETRY_S = 0.5, 10.0
 
 
 class Progress:
@@ -32,4 +38,14 @@ class Progress:
         """Start it once the Jobs have been listed. Scheduling does not wait for this compilation."""
         await off_loop(compile_kernels)
         self.ready.set()
-        await asyncio.gather(self.publisher.run(), self.earlier_runs.run())
+        await asyncio.gather(_repeat(self.publisher.publish), _repeat(self.earlier_runs.store_all))
+
+
+async def _repeat(duty: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(EVERY_S)
+        try:
+            await duty()
+        except Exception as error:  # scheduling must outlive it
+            log.error("Cannot keep progress up to date: %s", error, exc_info=not isinstance(error, ApiError))
+            await asyncio.sleep(RETRY_S)

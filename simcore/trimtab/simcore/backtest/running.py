@@ -60,7 +60,9 @@ def backtest(
         outcomes = outcomes_at(examples.rows(asked), target, np.nextafter(last_s, np.inf))
         overall, *by_period = (
             score(
-                target, Forecast(*(c[rows] for c in walked.forecast)), Outcomes(*(c[rows] for c in outcomes))
+                target,
+                Forecast(*(c[rows] for c in walked.forecast)),
+                Outcomes._make(c[rows] for c in outcomes),
             )
             for rows in (slice(None), *periods)
         )

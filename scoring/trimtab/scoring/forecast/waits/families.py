@@ -28,7 +28,9 @@ def _forest(features: Features, logs: Floats, past: Bools) -> Model:
     forest = learners.forest(features, logs)
     leaves, centre = forest.apply(features), learners.export_forest(forest)
     errors = logs - centre.score(features)
-    gate, spread = (learners.export_forest(forest, leaves, values) for values in (1.0 * past, abs(errors)))
+    gate, spread = (
+        learners.export_forest(forest, leaves, values) for values in np.array([past, abs(errors)])
+    )
     return Model(gate=gate, centre=centre, spread=spread, residuals=_residuals(errors, spread, features))
 
 

@@ -151,7 +151,7 @@ def _hold_running(snapshot: Snapshot, stretch: float, held_stretch: float, sketc
         job = snapshot.jobs[row]
         seconds = left_s(job, snapshot.now_s, stretch)
         # A float's top bits are its logarithm, here in quarters of a doubling.
-        group = sketch.groups[min(_GROUPS - 1, (np.float64(seconds).view(np.int64) >> 50) - 4 * 1023)]
+        group = sketch.groups[min(_GROUPS - 1, int(np.float64(seconds).view(np.int64) >> 50) - 4 * 1023)]
         group.width += job.width
         group.work += job.width * seconds
         group.declared_work += job.width * max(seconds, left_s(job, snapshot.now_s, held_stretch))

@@ -2,10 +2,14 @@
 
 import json
 import math
+import os
+import re
+import shutil
 import ssl
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import urllib3
@@ -20,6 +24,7 @@ from trimtab.sandbox.processes import wait_for
 
 pytestmark = pytest.mark.e2e
 
+MANUAL = Path(__file__).parents[2] / "docs/progress.md"
 TOKENS = path_of("serviceaccounts", "default", "default") + "/token"
 MODELS = path_of("iterationmodels", namespace="default")
 TRAINING = """
@@ -68,15 +73,14 @@ class Worker:
         assert status == 200, answer
         return answer["outcome"], answer["done"]
 
-    def train(self, folder):
+    def run(self, folder, *command):
         files = {"TRIMTAB_TOKEN_FILE": folder / "token", "TRIMTAB_CA_FILE": folder / "ca.crt"}
         files["TRIMTAB_TOKEN_FILE"].write_text(self.token)
         files["TRIMTAB_CA_FILE"].write_text(self.authority)
-        with open(reporter.__file__) as source:
-            (folder / "reporter.py").write_text(source.read())
-        command = [sys.executable, "-S", "-c", TRAINING]
-        done = subprocess.run(command, cwd=folder, env=self.variables | files, capture_output=True, text=True)
+        environment = self.variables | files | {"PATH": os.environ["PATH"]}
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout
 
 
 def start(pool, name, cores=1, queued=True, **options):
@@ -106,9 +110,11 @@ def test_reports_move_a_planned_start_and_open_a_hole_to_backfill(cluster, pool,
     pool.await_view("filler", reason="WouldDelay")
     assert pool.await_view("big")["start"] == pytest.approx(pool.admitted_s("train") + 100, abs=2)
 
-    worker.train(tmp_path)
+    shutil.copy(reporter.__file__, tmp_path)
+    worker.run(tmp_path, sys.executable, "-S", "-c", TRAINING)
     pool.await_running("filler")
     assert pool.await_view("big", startKind="reservation")["start"] > time.time() + 1500
+    pool.await_view("big", lambda view: view["forecast"] and view["forecast"]["start"] > time.time() + 1000)
     assert pool.is_held("big") and EXPECTED_FINISH in pool.job("train")["metadata"]["annotations"]
     assert "left (reported; " in cluster.trimtab("explain", f"job/{pool.name}-train").stdout
     assert cluster.replica.metric("trimtab_progress_next_error_ratio_count") > 0
@@ -173,3 +179,12 @@ def test_odd_reports_have_their_results_and_the_next_run_starts_warm(cluster, po
     (successor,) = start(pool, "fit-2")
     assert successor.post(1)[1]["basis"] == "earlier-runs"
     await_left(pool, "fit-2", 390)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_manuals_shell_line_reports(pool, tmp_path):
+    pool.add_node(8)
+    (worker,) = start(pool, "script")
+    (line,) = re.findall(r"```sh\n(curl .*?)```", MANUAL.read_text(), re.DOTALL)
+    assert json.loads(worker.run(tmp_path, "sh", "-c", line))["outcome"] == "learned"
+    await_left(pool, "script", 93 * 12.5)

@@ -14,7 +14,7 @@ from typing import Any
 from trimtab.operator.admission.jobs import suspend_job
 from trimtab.operator.admission.pods import gate_pod
 from trimtab.operator.admission.progress import equip_job
-from trimtab.operator.admission.server import webhook_app
+from trimtab.operator.admission.server import Mutator, webhook_app
 from trimtab.operator.api.client import OWN_API, Api, ApiError
 from trimtab.operator.api.events import Events
 from trimtab.operator.api.lease import Lease
@@ -121,7 +121,7 @@ class Operator:
         certificate, scheduler_name = Certificate(https.certificate_folder), self.config.scheduler_name
         self._start(certificate.keep_current())
 
-        mutators = {
+        mutators: dict[str, Mutator] = {
             "Pod": partial(gate_pod, self.cluster.tables, scheduler_name),
             "Job": lambda raw: [
                 *suspend_job(self.cluster.tables, scheduler_name, raw),

@@ -164,3 +164,16 @@ def test_the_longest_release_name_gives_valid_names():
 def test_a_wrong_value_stops_the_install_and_is_named(values, cause):
     with pytest.raises(TrimtabError, match=re.escape(cause)):
         render(values)
+
+
+def test_the_history_is_on_an_empty_dir_unless_one_replica_is_given_a_claim(default):
+    def history_of(objects):
+        pod, folder = template_of(objects)["spec"], config_of(objects, "operator")["historyFolder"]
+        (name,) = (m["name"] for m in pod["initContainers"][0]["volumeMounts"] if m["mountPath"] == folder)
+        return next(volume for volume in pod["volumes"] if volume["name"] == name)
+
+    claimed = {"history": {"claimName": "waits"}}
+    assert "emptyDir" in history_of(default)
+    assert history_of(render(claimed))["persistentVolumeClaim"] == {"claimName": "waits"}
+    with pytest.raises(TrimtabError, match="needs replicas: 1"):
+        render(claimed, {"replicas": 2})

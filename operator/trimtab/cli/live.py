@@ -82,6 +82,8 @@ def _print_explanation(explanation: dict[str, Any]) -> None:
     workload = "".join(filter(str.isprintable, explanation["workload"]))
     where = f"is on {node}" if node else "has no node yet"
     print(f"pod/{explanation['name']} of the workload {workload} {where} ({explanation['phase']}).")
+    if explanation["forecast"]:
+        print_forecast(explanation["forecast"])
     for finding in explanation["findings"]:
         print(f"\n{finding['message']}")
         if listed := finding["overRequested"]:
@@ -90,9 +92,6 @@ def _print_explanation(explanation: dict[str, Any]) -> None:
             ]
             rows = [[row["workload"], *pair] for row, pair in zip(listed, amounts, strict=True)]
             print_table(["Most over-requested", "Requested", "Used"], rows)
-    if explanation["forecast"]:
-        print()
-        print_forecast(explanation["forecast"])
     if decision:
         _print_decision(decision, node)
     elif node:

@@ -26,7 +26,7 @@ POD_SIZE = np.array([1, 2**31, 5e6, 5e6])
 
 
 def busy_cluster():
-    """Every workload has a week of history and long-lived pods, so each match covers all 168 hours."""
+    """The costliest case: each match covers all 168 hours, and the classifier looks at every neighbour."""
     random, cluster = np.random.default_rng(0), Cluster()
     for number in range(NODES):
         cluster.nodes.changed(make_node(f"node-{number}"))
@@ -39,6 +39,9 @@ def busy_cluster():
         cluster.pods.changed(make_pod(f"w{number % WORKLOADS}", node=f"node-{random.integers(NODES)}"))
     used = random.random((NODES, 4)) * POD_SIZE * 12
     cluster.observe(Reading(time.time(), used, used * 0, used[:0]), time.time(), learn=True)
+    model = cluster.tables.state.model[0]
+    model["count"], model["mean"], model["variance"] = (900, 100), [[0.1], [0.8]], 0.04
+    model["earned_weight"], model["has_bad_pairs"] = 1, True
     return cluster
 
 

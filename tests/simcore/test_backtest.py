@@ -43,7 +43,7 @@ def test_nothing_after_a_moment_changes_a_forecast_made_by_then(tmp_path):
     assert not np.array_equal(changed[..., known:], original[..., known:])
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(5))
 def test_s31_nine_in_ten_start_by_their_first_p90_despite_urgent_arrivals(tmp_path, seed):
     jobs = first_come_jobs(1000, seed, load=0.8)
     trace = open_trace(write_swf(tmp_path / "log.swf", jobs))

@@ -21,6 +21,7 @@ from trimtab.scoring.forecast.waits.models import QUANTILES, Forecast, as_outcom
 REMEMBERED = 1000  # p90s in the running hit rate
 _P50, _P90 = range(2)
 _STEPS = (0.002, 0.01)
+_EARLY_BOOSTS = (0, 10)  # a young model's p90 is further off, so its first steps are longer
 _SHIFT_RANGES = ((-0.5, 0.5), (-0.8, 4.0))
 _LEAST_WIDTH = 0.05
 _VERSION = 1
@@ -117,6 +118,5 @@ class Calibrator:
         elif quote.quantiles[_P50] <= self._target.hurdle:
             return  # such medians are mostly exact, and their ties would drag the others down
         low, high = _SHIFT_RANGES[which]
-        self._shifts[which] = min(
-            high, max(low, self._shifts[which] + _STEPS[which] * (QUANTILES[which] - is_hit))
-        )
+        step = _STEPS[which] * (1 + _EARLY_BOOSTS[which] * (1 - len(self._hits) / REMEMBERED))
+        self._shifts[which] = min(high, max(low, self._shifts[which] + step * (QUANTILES[which] - is_hit)))

@@ -138,3 +138,15 @@ def test_a_damaged_model_is_set_aside_and_a_newer_one_left_alone(live, monkeypat
     asyncio.run(store.catch_up())
     assert [body["metadata"]["name"] for _, _, body in writer.writes] == written
     assert all(body["spec"] == spec for _, _, body in writer.writes[:1])
+
+
+def test_a_new_leader_does_not_blame_old_placements_for_a_later_overload(live):
+    live.add_nodes("a")
+    live.follow(overload={"sustainSeconds": 0})
+    live.scrape({"a": usage(1)}, learn=False)
+    pod = live.run(make_pod(), "a")
+    for cores in (2, 16, 2):
+        live.scrape({"a": usage(cores)}, [(pod, usage(1))], after_s=86400, learn=False)
+    live.scrape({"a": usage(2)}, [(pod, usage(1))])
+    assert overloads(live) == 1
+    assert live.cluster.tables.state.model["examples"][0] == 0

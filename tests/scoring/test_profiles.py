@@ -75,3 +75,12 @@ def test_a_repeated_reading_or_a_follower_learns_nothing(live):
     live.scrape({"a": usage(1)}, [(pod, usage(1))], age_s=60)
     live.scrape({"a": usage(1)}, [(pod, usage(1))], learn=False)
     assert live.profile("web").evidence[0] == evidence
+
+
+def test_a_pod_counts_on_an_axis_that_shows_one_scrape_late(live):
+    live.add_nodes("a")
+    pods = [live.run(make_pod("web"), "a") for _ in range(5)]
+    memory_alone = usage(np.nan, GIB, np.nan, np.nan)  # a rate needs two scrapes
+    for used in (memory_alone, usage(2, GIB)):
+        live.scrape({"a": usage(10)}, [(pod, used) for pod in pods], after_s=15)
+    assert live.expected(make_pod("web"))[0, 0] == pytest.approx(2)

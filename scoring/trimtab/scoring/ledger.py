@@ -26,7 +26,9 @@ def enrol(state: ClusterState, workload: int, requests: Floats, batch: bool, dea
     pod = state.pods[row]
     pod.status, pod.workload, pod.node = WAITING, workload, -1
     pod.on_trial, pod.data_zone, pod.data_rack = False, 0, 0
-    pod.batch, pod.sampled, pod.deadline_s = batch, False, deadline_s
+    pod.batch, pod.deadline_s = batch, deadline_s
+    for axis in range(AXIS_COUNT):
+        pod.sampled[axis] = False
     for column in range(MAX_COUNTED):
         pod.requests[column] = requests[column] if column < len(requests) else 0.0
     return int(row)

@@ -32,17 +32,19 @@ def observe(state: ClusterState, settings: Record, reading: Reading, now_s: floa
             continue
         if pod.on_trial and learn and pod.status != BOOKED:
             labels.decide(state, settings, row, time_s)
+        elif not learn and time_s >= pod.since_s + settings.trial_s:
+            pod.on_trial = False  # else a new leader would blame it for any overload since
         if pod.status == LEFT and (pod.left_s <= time_s or now_s - pod.left_s > settings.max_age_s):
             ledger.forget(state, row)
             continue
         node, workload = state.nodes[pod.node], state.workloads[pod.workload]
-        settled, new_pod = pod.since_s + settings.settle_s < time_s, not pod.sampled
+        settled = pod.since_s + settings.settle_s < time_s
         for axis in range(AXIS_COUNT):
             usage = reading.pod_usage[row, axis] if row < len(reading.pod_usage) else np.nan
             if node.covered[axis]:
                 _attribute(pod, node, axis, usage, settled)
             if learn and usage >= 0:
-                _learn(pod, node, workload, axis, usage, time_s, span_s, new_pod)
+                _learn(pod, node, workload, axis, usage, time_s, span_s)
         if learn and not workload.outdated:
             workload.outdated = task_vectors.has_drifted(workload, node, settings)
     for row in range(totals.node_count):
@@ -84,17 +86,10 @@ def _attribute(pod: Record, node: Record, axis: int, usage: float, settled: bool
 
 @hot_kernel
 def _learn(
-    pod: Record,
-    node: Record,
-    workload: Record,
-    axis: int,
-    usage: float,
-    time_s: float,
-    span_s: float,
-    new_pod: bool,
+    pod: Record, node: Record, workload: Record, axis: int, usage: float, time_s: float, span_s: float
 ) -> None:
     if node.saturated[axis]:
         usage = max(usage, pod.expected[axis])  # it got less than it asked for, so this is only a floor
     profiles.begin_sample(workload, time_s)
-    profiles.learn_usage(workload, axis, usage, span_s, new_pod)
-    pod.sampled = True
+    profiles.learn_usage(workload, axis, usage, span_s, not pod.sampled[axis])
+    pod.sampled[axis] = True

@@ -36,7 +36,7 @@ def decide(state: ClusterState, settings: Record, row: int, time_s: float) -> No
     if not (overloaded or ended or time_s >= pod.since_s + settings.trial_s):
         return
     pod.on_trial = False
-    if not overloaded and not (pod.sampled and overload.is_fresh(node, settings, CPU, time_s)):
+    if not overloaded and not (pod.sampled[CPU] and overload.is_fresh(node, settings, CPU, time_s)):
         return  # nobody saw it stay healthy
     model = state.model[0]
     if model.examples < len(state.examples):

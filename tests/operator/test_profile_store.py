@@ -99,3 +99,14 @@ def test_history_joins_pods_that_no_longer_exist_into_one_profile():
     past = learn_past([HistoryPiece(START_S + 900.0 * np.arange(8), keys, used)], {})
     assert list(past.workloads.by_key) == [("shop", "web")]
     assert past.state.workloads[0].level == pytest.approx(2)
+
+
+def test_s10_the_echo_of_a_thin_profile_does_not_replace_history_that_came_meanwhile(live):
+    live.teach("web", usage(1), pods=1)
+    store, writes = store_of(live)
+    asyncio.run(store.publish_due())
+    times_s, tables = START_S - 900.0 * np.arange(96)[::-1], live.cluster.tables
+    past = learn_past([HistoryPiece(times_s, [("default", "web-0")], np.full((96, 1, 4), 3.0))], {})
+    tables.load_profile(tables.workload_row(("default", "web")), past.state.workloads[0], "history")
+    store.changed(as_stored(writes[0][2]))
+    assert live.profile("web")["level"][0] == 3

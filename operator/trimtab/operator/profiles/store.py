@@ -68,8 +68,10 @@ class ProfileStore:
         self._keys[meta.uid] = key
         self._published[key] = _Published.of(profile)
         row = self._tables.workload_row(key)
-        # The leader hears its own writes, by which time it may know more.
-        if not self._writer.lease.held or profile.learned_s > self._tables.state.workloads["learned_s"][row]:
+        own = self._tables.state.workloads[row]
+        # The leader hears its own writes, by which time it may know more: later samples, or history.
+        adds = profile.learned_s > own["learned_s"] and profile.evidence.max() >= own["evidence"].max()
+        if adds or not self._writer.lease.held:
             self._tables.load_profile(row, profile, "stored")
 
     def deleted(self, uid: str) -> None:

@@ -56,3 +56,10 @@ def test_s3_a_failed_list_is_named_and_spares_the_other(source_of, reply, cause)
     sample = source_of(nodes=reply, pods=metrics(pod("p", "1"))).sample(NODES)
     assert (sample.node_names, sample.pod_keys, list(sample.failures)) == ([], [("n", "p")], ["nodes"])
     assert cause in sample.failures["nodes"]
+
+
+def test_a_node_whose_clock_is_ahead_hides_no_other(source_of, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: NOON_S + 20)
+    nodes = metrics(node("a"), node("ahead", "2025-01-01T12:10:00Z"))
+    sample = source_of(nodes=nodes, pods=metrics(pod("p", "1"))).sample({"a": "a", "ahead": "ahead"})
+    assert (sample.time_s, sample.node_names, sample.pod_keys) == (NOON_S, ["a", "ahead"], [("n", "p")])

@@ -56,7 +56,8 @@ class MetricsApiSource:
     def sample(self, node_aliases: Mapping[str, str]) -> Sample:
         failures: dict[str, str] = {}
         found = [item for batch in self._list("nodes", failures) for item in batch]
-        oldest_s = max((item.time_s for item in found), default=0.0) - _MAX_LAG_S
+        # Each node stamps its own reading, and one whose clock is ahead must not make all the others stale.
+        oldest_s = min(time.time(), max((item.time_s for item in found), default=0.0)) - _MAX_LAG_S
         fresh = [item for item in found if item.time_s >= oldest_s and item.metadata.name in node_aliases]
         nodes: Rows[str] = Rows()
         pods: Rows[PodKey] = Rows()

@@ -100,10 +100,22 @@ def test_a_follower_releases_nothing_and_another_gate_takes_no_room(gates):
     assert gates.released() == [(pod, "a")]
 
 
-def test_a_failed_release_is_tried_again(gates, monkeypatch):
+@pytest.mark.parametrize("error", [ApiError("busy", 429), ApiError('pods "druid-0" is forbidden', 422)])
+def test_a_failed_release_is_tried_again(gates, monkeypatch, error):
     monkeypatch.setattr(releaser, "RETRY_S", 0)
     pod = gates.submit("6")
-    gates.writer.error = ApiError("busy", 429)
+    gates.writer.error = error
     assert gates.released() == []
     gates.writer.error = None
     assert gates.released() == [(pod, "a")]
+
+
+def test_a_pod_that_cannot_be_judged_is_let_go_and_holds_up_nobody(gates, live, monkeypatch):
+    odd, plain = gates.submit("8"), gates.submit("2")
+    find_room = live.cluster.find_room
+    monkeypatch.setattr(
+        live.cluster,
+        "find_room",
+        lambda pod, *rest: 1 / 0 if pod.metadata.name == odd else find_room(pod, *rest),
+    )
+    assert gates.released() == [(odd, None), (plain, "a")]

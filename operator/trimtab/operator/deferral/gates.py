@@ -49,7 +49,7 @@ def release_all(api: Api, namespace: str | None = None) -> tuple[int, list[ApiEr
     )
     with ThreadPoolExecutor(_PARALLEL_WRITES) as threads:
         errors = [error for error in threads.map(lift, pods) if error]
-    return len(pods) - len(errors), [error for error in errors if not is_overtaken(error)]
+    return len(pods) - len(errors), [error for error in errors if not _is_overtaken(error)]
 
 
 def remove_webhook(api: Api, name: str) -> None:
@@ -61,9 +61,10 @@ def remove_webhook(api: Api, name: str) -> None:
     time.sleep(_WEBHOOK_LINGERS_S)
 
 
-def is_overtaken(error: ApiError) -> bool:
+def _is_overtaken(error: ApiError) -> bool:
     """Whether a patch failed because the pod has gone, or a namesake has taken its place."""
-    return error.status == 404 or (error.status in (409, 422) and "uid" in str(error).lower())
+    names_the_uid = "metadata.uid" in str(error) or "UID in precondition" in str(error)
+    return error.status == 404 or (error.status in (409, 422) and names_the_uid)
 
 
 def _unplaced(api: Api, namespace: str | None) -> Iterator[Pod]:

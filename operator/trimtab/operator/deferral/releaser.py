@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import logging
 import time
 from contextlib import suppress
 
@@ -10,11 +11,13 @@ from trimtab.operator.api.events import Events
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.deferral.backlog import Backlog, Waiting
-from trimtab.operator.deferral.gates import is_overtaken, lifting
+from trimtab.operator.deferral.gates import lifting
 from trimtab.operator.explain.decisions import Decisions
 from trimtab.operator.metrics import Metrics
 from trimtab.scoring.placement.deferral import is_overdue
 from trimtab.scoring.resources import Ints
+
+log = logging.getLogger(__name__)
 
 PARALLEL_WRITES = 8  # room is booked before the write, and must not stay booked for long
 IDLE_S = 2.0  # limits run out, and leaders change, without any event
@@ -56,8 +59,13 @@ class Releaser:
             waiting = heapq.heappop(line)
             await asyncio.sleep(0)
             await self._slots.acquire()
-            _, rows = await self._cluster.nodes.eligible(waiting.pod.spec)
-            if self._backlog.holds(waiting) and (verdict := self._judge(waiting, rows, first)):
+            try:
+                _, rows = await self._cluster.nodes.eligible(waiting.pod.spec)
+                verdict = self._judge(waiting, rows, first) if self._backlog.holds(waiting) else None
+            except Exception:  # it must neither wait for ever nor hold up the others
+                log.exception("Releasing the pod %s, which cannot be judged", waiting.pod.metadata.name)
+                verdict = "error", None
+            if verdict:
                 self._backlog.take(waiting)
                 writes.create_task(self._lift(waiting, *verdict))
             else:
@@ -89,9 +97,8 @@ class Releaser:
         path, patch = pod_path(meta.namespace, meta.name), lifting(waiting.pod, node)
         try:
             await self._writer.write("release", "PATCH", path, patch, STRATEGIC_PATCH, urgent=True)
-        except ApiError as error:
-            if not is_overtaken(error):
-                asyncio.get_running_loop().call_later(RETRY_S, self._backlog.put_back, waiting)
+        except ApiError:  # if the pod has gone, the watch says so first
+            asyncio.get_running_loop().call_later(RETRY_S, self._backlog.put_back, waiting)
             return
         finally:
             self._slots.release()

@@ -200,3 +200,29 @@ def test_limits_stand_in_for_missing_requests():
 def test_a_wrong_queue_is_refused_by_key(spec, cause):
     with pytest.raises(InputError, match=cause):
         QueueSpec.parse(spec, "spec")
+
+
+def admitted_json(name, time_s, **admission):
+    manifest = job_json(name, job={"suspend": False})
+    text = msgspec.json.encode({"time": time_s, "pods": 1, "nodes": {"gone": 1}} | admission).decode()
+    manifest["metadata"]["annotations"] = {marks.ADMISSION: text}
+    return manifest
+
+
+@pytest.mark.parametrize(
+    "odd", [{"nodes": {"gone": 10**8}}, {"nodes": {"a": 10**19}}, {"estimateSeconds": -1}]
+)
+def test_an_admission_edited_out_of_range_counts_as_none(queued, live, odd):
+    queued.see(admitted_json("edited", live.now_s, **odd))
+    queued.see(job_json("plain"))
+    assert (plan(queued)["edited"].stage, queued.admitted()) == ("NotHeld", ["plain"])
+
+
+def test_shadow_mode_takes_back_an_admission_whose_node_has_gone(queued, live):
+    queued.see(admitted_json("pinned", live.now_s))
+    live.follow(mode="shadow")
+    plan(queued)
+    assert queued.writer.writes == []
+    live.now_s += 121
+    plan(queued)
+    assert [patch["spec"] for _, _, patch in queued.writer.writes] == [{"suspend": True}]

@@ -19,8 +19,7 @@ from trimtab.operator.forecasts.pods import POD_LINE, waiting_row
 from trimtab.operator.httpapi.server import Route
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.entries import Entry, ask_of, estimate_text, stated_estimate_s
-from trimtab.operator.queues.jobs import MAX_GANG
-from trimtab.operator.queues.marks import Stage
+from trimtab.operator.queues.marks import MAX_GANG, Stage
 from trimtab.operator.queues.passes import Inputs, gather, make_plan
 from trimtab.operator.queues.planner import Planner
 from trimtab.operator.threads import off_loop

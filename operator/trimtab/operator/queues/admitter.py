@@ -76,7 +76,7 @@ class Admitter:
             return
         if has_condition(entry.job, "Suspended"):
             return  # the Job controller has yet to resume it, and to renew its start time
-        attempts = max(0, marks.retry_of(entry.job).attempts)
+        attempts = marks.retry_of(entry.job).attempts
         rest_s = min(timeout_s * 2 ** min(attempts, 12), LONGEST_BACKOFF_S)
         retry = Retry(attempts + 1, round(now_s + rest_s))
         self._send(entry, "rolled_back", marks.withdrawing(entry.job, admission, retry))

@@ -14,7 +14,7 @@ from trimtab.operator.queues import marks
 from trimtab.operator.queues.crews import Crews
 from trimtab.operator.queues.entries import Entry, ask_of
 from trimtab.operator.queues.holds import Holds
-from trimtab.operator.queues.marks import Admission, Stage
+from trimtab.operator.queues.marks import MAX_GANG, Admission, Stage
 from trimtab.operator.queues.pools import Pools
 from trimtab.operator.queues.priorities import Priorities
 from trimtab.operator.queues.run_times import RunTimeStore
@@ -40,7 +40,6 @@ WAITING = record(
 )
 
 ALREADY_ADMITTED = 2**32  # above every PriorityClass
-MAX_GANG = 20_000  # the plan has a row for each pod
 JOBS_PER_TURN = 25  # about a millisecond of the event loop
 
 

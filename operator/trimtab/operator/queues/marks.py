@@ -6,7 +6,7 @@ the resourceVersion that it was decided on, so none can take effect twice.
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 from msgspec.structs import replace
@@ -27,7 +27,13 @@ JOBS = "/apis/batch/v1/jobs"
 _KUEUE = "kueue.x-k8s.io/queue-name"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
+MAX_GANG = 20_000  # the plan has a row for each pod
+
 Patch: TypeAlias = dict[str, Any]
+# Whoever may edit a Job may edit its annotations, so one with a number out of range counts as none.
+_Pods = Annotated[int, msgspec.Meta(ge=0, le=MAX_GANG)]
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**32)]
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
 
 
 class Stage(StrEnum):
@@ -43,18 +49,18 @@ class Stage(StrEnum):
 
 
 class Admission(msgspec.Struct, rename="camel", frozen=True):
-    time: float
-    pods: int
-    nodes: dict[str, int]  # pods by node; empty if some of the nodes have yet to come
-    estimate_seconds: float | None = None
-    finished_before: int = 0  # pods, in earlier attempts
+    time: _Seconds
+    pods: _Pods
+    nodes: dict[str, _Pods]  # pods by node; empty if some of the nodes have yet to come
+    estimate_seconds: _Seconds | None = None
+    finished_before: _Count = 0  # pods, in earlier attempts
     own_affinity: NodeSelector | None = None
     withdrawn: bool = False
 
 
 class Retry(msgspec.Struct, rename="camel", frozen=True):
-    attempts: int = 0
-    not_before: float = 0.0
+    attempts: _Count = 0
+    not_before: _Seconds = 0.0
 
 
 def path_of(job: Job) -> str:

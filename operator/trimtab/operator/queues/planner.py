@@ -132,7 +132,8 @@ class Planner:
             now_s, pool = time.time(), self.pools.by_name.get(entry.queue)
             if entry.obstacle and entry.obstacle[0] == "BackingOff" and entry.not_before_s <= now_s:
                 self.jobs.touch(entry.uid)
-            if self._lease.held and (active or entry.stage == Stage.WITHDRAWN):
+            # Shadow mode still undoes a failed start, or the Job would stay tied to its planned nodes.
+            if self._lease.held and (active or entry.stage in (Stage.ADMITTED, Stage.WITHDRAWN)):
                 self._admitter.attend(entry, pool.spec if pool else _WITHOUT_A_QUEUE, now_s)
             elif self._lease.held and entry.stage == Stage.WAITING:
                 self._admitter.release(entry)

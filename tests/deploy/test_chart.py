@@ -61,6 +61,7 @@ def test_the_operator_starts_first_in_a_pod_left_to_the_default_scheduler(defaul
     assert "schedulerName" not in pod
     assert operator["restartPolicy"] == "Always"
     assert operator["startupProbe"]["httpGet"]["port"] == operator["livenessProbe"]["httpGet"]["port"] == port
+    assert operator["startupProbe"]["httpGet"]["path"] == "/startupz"
 
 
 def test_containers_have_no_privileges_but_kernels_can_be_cached(default):

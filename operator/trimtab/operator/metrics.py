@@ -85,6 +85,7 @@ class Metrics:
         self.write_errors = self._counter(
             "api_write_errors", "Writes that the API server did not take.", "kind"
         )
+        self.failures = self._counter("duty_failures", "Unexpected errors, which the log describes.", "duty")
         self.leader = self._gauge("leader", "1 while this replica learns and writes.")
         self.policy_valid = self._gauge("policy_valid", "0 while the SchedulingPolicy is refused.")
         self.nodes = self._gauge("nodes", "Nodes known.")

@@ -1,13 +1,18 @@
 """Metrics, health and readiness. They share the extender's event loop, so they stop when it does."""
 
+import time
 from collections.abc import Callable
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry
 from prometheus_client.aiohttp import make_aiohttp_handler
 
+LONGEST_START_S = 90.0
+
 
 def monitoring_app(registry: CollectorRegistry, waiting_for: Callable[[], list[str]]) -> web.Application:
+    opened_s = time.monotonic()
+
     async def health(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -16,8 +21,13 @@ def monitoring_app(registry: CollectorRegistry, waiting_for: Callable[[], list[s
             return web.Response(status=503, text=f"waiting for {', '.join(missing)}\n")
         return web.Response(text="ok\n")
 
+    async def start(request: web.Request) -> web.Response:
+        """kube-scheduler starts only after this passes, so it must pass even if the operator is stuck."""
+        return await (readiness if time.monotonic() - opened_s < LONGEST_START_S else health)(request)
+
     app = web.Application()
     app.router.add_get("/metrics", make_aiohttp_handler(registry))
     app.router.add_get("/healthz", health)
     app.router.add_get("/readyz", readiness)
+    app.router.add_get("/startupz", start)
     return app

@@ -7,7 +7,7 @@ writes, training and kopf each run on other threads, and hand their results to t
 import asyncio
 import gc
 import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any
 
@@ -27,6 +27,7 @@ from trimtab.operator.collector import Collector
 from trimtab.operator.config import HttpsConfig, OperatorConfig
 from trimtab.operator.deferral.backlog import Backlog
 from trimtab.operator.deferral.releaser import Releaser
+from trimtab.operator.duties import keep_up, tell_each
 from trimtab.operator.explain.decisions import Decisions
 from trimtab.operator.explain.routes import Explainer
 from trimtab.operator.extender.server import Extender
@@ -90,7 +91,7 @@ class Operator:
         self.forecaster = Forecaster(cluster, self.planner, self.writer, metrics, config.history_folder)
 
         self._waiting_for = ["the policy"]
-        self._tasks = asyncio.TaskGroup()  # if one task fails, the process ends and is started afresh
+        self._tasks = asyncio.TaskGroup()
 
     async def run(self) -> None:
         async with self._tasks:
@@ -104,11 +105,10 @@ class Operator:
             gc.freeze()  # else every full collection walks the whole cluster while a request waits
             self._waiting_for = []
             log.info("Ready")
-            self._start(self._follow_progress())
-            self._start(self.releaser.run(), self.model.run(), self._keep_profiles(), self._run_queues())
-            self._start(
-                self.policy.publish_status(self.writer), self.profiles.publish(), self.events.publish()
-            )
+            self._start(self.releaser.run(), self._run_queues(), self._follow_progress())
+            self._keep(model=self.model.run, profiles=self.profiles.publish, history=self._load_history)
+            self._keep(retirement=self._retire_profiles, events=self.events.publish)
+            self._keep(policy_status=partial(self.policy.publish_status, self.writer))
 
     async def _serve_monitoring(self) -> None:
         export_state(self.cluster, self.metrics)
@@ -119,7 +119,7 @@ class Operator:
 
     async def _serve_https(self, https: HttpsConfig) -> None:
         certificate, scheduler_name = Certificate(https.certificate_folder), self.config.scheduler_name
-        self._start(certificate.keep_current())
+        self._keep(certificate=certificate.keep_current)
 
         mutators: dict[str, Mutator] = {
             "Pod": partial(gate_pod, self.cluster.tables, scheduler_name),
@@ -150,7 +150,7 @@ class Operator:
         others = (self.planner.jobs.holds, self.planner.jobs.crews, self.progress.tracker)
         await self._follow("/api/v1/pods", Pod, *mirrors, *others)
         self._waiting_for = ["a first reading of usage"]
-        self._start(self.lease.run(), self.collector.run())
+        self._keep(lease=self.lease.run, usage=self.collector.run)
         await asyncio.wait([self._tasks.create_task(self.collector.tried.wait())], timeout=FIRST_READING_S)
 
     async def _run_queues(self) -> None:
@@ -162,13 +162,14 @@ class Operator:
             "/apis/scheduling.k8s.io/v1/priorityclasses", PriorityClass, planner.jobs.priorities
         )
         await self._follow(marks.JOBS, Job, planner.jobs, labelSelector=marks.QUEUE)
-        await planner.plan_all()
-        self._start(planner.run(), planner.run_times.publish(self.writer))
-        self._start(publish_statuses(planner, self.writer, self.metrics), self.forecaster.run())
+        await keep_up(self.metrics, "queues", planner.plan_all)
+        self._keep(queues=planner.run, run_times=partial(planner.run_times.publish, self.writer))
+        self._keep(queue_status=partial(publish_statuses, planner, self.writer, self.metrics))
+        self._keep(forecasts=self.forecaster.run)
 
     async def _follow_progress(self) -> None:
         await self._follow(marks.JOBS, Job, self.progress.jobs)  # a Job may report without being queued
-        await self.progress.run()
+        self._keep(progress=self.progress.run)
 
     async def _read_policy(self) -> None:
         while True:
@@ -179,28 +180,28 @@ class Operator:
                 await asyncio.sleep(1)
 
     async def _follow(self, path: str, kind: type[Any], *mirrors: Any, **selectors: str) -> None:
-        def changed(item: Any) -> None:
-            for mirror in mirrors:
-                mirror.changed(item)
-
-        def deleted(uid: str) -> None:
-            for mirror in mirrors:
-                mirror.deleted(uid)
-
+        changed = partial(tell_each, self.metrics, [mirror.changed for mirror in mirrors])
+        deleted = partial(tell_each, self.metrics, [mirror.deleted for mirror in mirrors])
         if self._waiting_for:  # a replica that is ready stays so
             self._waiting_for = [f"the list of {path.rpartition('/')[2]}"]
         watch = Watch(self.api, path, kind, changed, deleted, selectors)
-        self._start(watch.run())
+        self._keep(watch=watch.run)
         await watch.synced.wait()
 
-    async def _keep_profiles(self) -> None:
+    async def _load_history(self) -> None:
         if self.source:
             await load_history(self.cluster, self.profiles, self.source)
         self.metrics.history_loaded.set(1)
+
+    async def _retire_profiles(self) -> None:
         while True:
             await asyncio.sleep(RETIRE_EVERY_S)
             await self.profiles.retire()
 
+    def _keep(self, **duties: Callable[[], Awaitable[None]]) -> None:
+        self._start(*(keep_up(self.metrics, name, duty) for name, duty in duties.items()))
+
     def _start(self, *duties: Coroutine[Any, Any, None]) -> None:
+        """If one of these fails, the process ends and is started afresh."""
         for duty in duties:
             self._tasks.create_task(duty)

@@ -64,8 +64,9 @@ spec:
               containerPort: 8443
             - name: webhook
               containerPort: 9443
+          # Passes once the operator is ready, or has tried for so long that pods should bind without it.
           startupProbe:
-            httpGet: {path: /readyz, port: 8080}
+            httpGet: {path: /startupz, port: 8080}
             periodSeconds: 2
             failureThreshold: 150
           # A frozen extender costs every pod two timeouts, and kube-scheduler itself does not notice.

@@ -15,11 +15,11 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes, pods]
-    verbs: [get, list, watch]
-  # To lift its scheduling gate, and to note when a pod is expected to start.
+    verbs: [list, watch]
+  # To explain a pod, to lift its scheduling gate, and to note when it is expected to start.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [patch]
+    verbs: [get, patch]
   # To admit a queued Job. Its start time must be cleared before it can be given other nodes.
   - apiGroups: [batch]
     resources: [jobs]
@@ -55,7 +55,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [trimtab.dev]
     resources: [overloadmodels, runtimemodels]
-    verbs: [get, list, watch, create, patch]
+    verbs: [list, watch, create, patch]
 {{- range $duty, $role := dict "operator" (printf "%s-operator" $name) "scheduler" "system:kube-scheduler" "volumes" "system:volume-scheduler" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -69,7 +69,10 @@ class Api:
         headers: Mapping[str, str] | None = None,
     ) -> Any:
         chunks = self.stream(method, path, body, content_type, query, timeout_s, headers)
-        return msgspec.json.decode(b"".join(chunks))
+        try:
+            return msgspec.json.decode(b"".join(chunks))
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:  # such as a proxy's own page
+            raise ApiError(f"{method} {path}: the answer is unreadable: {error}") from None
 
     def find(self, path: str, timeout_s: float = TIMEOUT_S) -> Any:
         """The object at `path`, or None if there is none."""

@@ -130,7 +130,4 @@ class Watch(Generic[_Kind]):
 
     async def _apply(self, items: list[_Kind]) -> None:
         for item in items:
-            try:
-                self.changed(item)
-            except Exception:
-                log.exception("Skipping an object of %s", self.path)
+            self.changed(item)

@@ -1,0 +1,38 @@
+"""Keeps one duty's failure from the others.
+
+Ending the process would not mend it: the object that caused it is still there at the next start.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from trimtab.operator.metrics import Metrics
+
+log = logging.getLogger(__name__)
+
+RESTART_S = 2.0
+
+
+async def keep_up(metrics: Metrics, name: str, duty: Callable[[], Awaitable[None]]) -> None:
+    """Run a duty until it returns, starting it again whenever it fails."""
+    while True:
+        try:
+            return await duty()
+        except Exception:
+            _note_failure(metrics, name)
+            await asyncio.sleep(RESTART_S)
+
+
+def tell_each(metrics: Metrics, listeners: Iterable[Callable[[Any], None]], news: Any) -> None:
+    for listener in listeners:
+        try:
+            listener(news)
+        except Exception:
+            _note_failure(metrics, "watch")
+
+
+def _note_failure(metrics: Metrics, name: str) -> None:
+    log.exception("The duty %s failed, and goes on", name)
+    metrics.failures.labels(name).inc()

@@ -92,6 +92,20 @@ def test_an_answer_that_is_not_json_is_an_api_error():
         api.call("GET", "/api")
 
 
+@pytest.mark.parametrize(("status", "counted"), [(409, None), (500, 1)])
+def test_a_write_that_loses_a_race_is_no_error(operator, status, counted):
+    def refuse(*_):
+        raise ApiError("no", status)
+
+    operator.api.call, operator.writer.lease = refuse, SimpleNamespace(held=True)
+    with pytest.raises(ApiError):
+        asyncio.run(operator.writer.write("job", "PATCH", "/job", {}, "application/json"))
+    assert (
+        operator.metrics.registry.get_sample_value("trimtab_api_write_errors_total", {"kind": "job"})
+        == counted
+    )
+
+
 def test_the_scheduler_waits_only_so_long_for_an_operator_that_is_not_ready(monkeypatch):
     async def statuses():
         app = monitoring.monitoring_app(CollectorRegistry(), lambda: ["the list of workloadprofiles"])

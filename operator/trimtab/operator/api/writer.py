@@ -71,6 +71,7 @@ class Writer:
         try:
             return await off_loop(self._api.call, method, path, body, content_type, query)
         except ApiError as error:
-            self._metrics.write_errors.labels(kind).inc()
-            log.warning("%s", error)
+            if error.status != 409:  # a guarded write that loses a race is routine, and is decided afresh
+                self._metrics.write_errors.labels(kind).inc()
+                log.warning("%s", error)
             raise

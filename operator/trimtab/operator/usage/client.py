@@ -52,7 +52,9 @@ class PrometheusClient:
         except OSError as error:
             raise InputError(f"usage.prometheus.caFile: cannot load {config.ca_file}: {error}") from None
         self._config = config
-        self._pool = urllib3.PoolManager(ssl_context=trust, retries=False, timeout=config.timeout_seconds)
+        self._pool = urllib3.PoolManager(  # history and present usage are read side by side
+            maxsize=2, ssl_context=trust, retries=False, timeout=config.timeout_seconds
+        )
 
     def query(self, expression: str, time_s: float | None = None) -> Iterator[list[Series]]:
         return self._ask("query", {"query": expression} | ({"time": f"{time_s:.3f}"} if time_s else {}))

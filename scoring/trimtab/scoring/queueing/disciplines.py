@@ -55,13 +55,13 @@ def _backfill(queue: Queue, rules: Record, head: int) -> None:
         row = queue.waiting[place]
         if capacity.might_fit(plan.pool[0], queue.jobs[row]):
             queue.candidates[count] = row
-            if rules.shortest_first:
-                orders.insert(queue.jobs, queue.candidates, count, row, orders.BY_ESTIMATE)
             count += 1
     if count == 0:
         return
     first = queue.jobs[queue.waiting[head]]
     capacity.reserve(plan, first, capacity.earliest_s(plan, first))
+    if rules.shortest_first:
+        count = _keep_fitting_by_estimate(queue, count)
     if rules.discipline == LOOKAHEAD:
         lookahead.put_best_first(queue, rules, count, first.start_s)
     is_senior = plan.pool[0].now_s - first.submit_s >= rules.seniority_s
@@ -75,6 +75,18 @@ def _backfill(queue: Queue, rules: Record, head: int) -> None:
         else:
             job.estimate_s = estimate_s
     capacity.release(plan, first)
+
+
+@hot_kernel
+def _keep_fitting_by_estimate(queue: Queue, count: int) -> int:
+    """Room only shrinks during a pass, so the many candidates that do not fit now need no sorting."""
+    kept = 0
+    for place in range(count):
+        row = queue.candidates[place]
+        if capacity.fits(queue.plan, queue.jobs[row]):
+            orders.insert(queue.jobs, queue.candidates, kept, row, orders.BY_ESTIMATE)
+            kept += 1
+    return kept
 
 
 @inner_kernel

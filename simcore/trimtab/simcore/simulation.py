@@ -11,7 +11,6 @@ import numpy as np
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.jit import Record
 from trimtab.scoring.policy import Policy
-from trimtab.scoring.queueing import bookings
 from trimtab.scoring.queueing.model import IMPOSSIBLE
 from trimtab.scoring.queueing.outlook import Outlook, new_outlook
 from trimtab.scoring.settings import settings_of
@@ -85,8 +84,6 @@ def _lay_out(
     if queued[arrivals.order].any():
         admission = build_admission(trace, arrivals, queued, policy.queue)
         view = new_outlook(admission.queue) if planned_starts else None
-    if world and admission:
-        _adopt_in_flight(world, admission)
     return world, admission, view, settings, options
 
 
@@ -94,15 +91,6 @@ def _new_learner() -> "Learner":
     from trimtab.scoring.placement.learner import Learner  # River takes most of a second to import
 
     return Learner()
-
-
-def _adopt_in_flight(world: loop.World, admission: Admission) -> None:
-    """Pods that are already running hold their room before the queue's first pass."""
-    tasks, queue = world.truth.tasks, admission.queue
-    for task in np.flatnonzero(tasks["node"] >= 0):
-        bookings.adopt(
-            queue, queue.jobs[admission.task_jobs[task]], tasks["node"][task], tasks["submit_s"][task]
-        )
 
 
 def _share_done(world: loop.World | None, admission: Admission | None) -> float:

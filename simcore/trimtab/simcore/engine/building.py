@@ -89,7 +89,7 @@ def build(
     watched_s = ((first_s - options.delay_s) // interval_s - seed * _GOLDEN_RATIO % 1) * interval_s
     clock["now_s"], clock["busy_s"] = watched_s, first_s
     clock["next_scrape_s"] = watched_s if options.scrapes else np.inf
-    clock["first_in_line"] = NOBODY
+    clock["first_in_line"], clock["in_flight"] = NOBODY, arrivals.in_flight[arrivals.order].sum()
     clock["random"] = np.random.SeedSequence(seed).generate_state(2, np.uint64)
     scheduler = _scheduler(
         trace, arrivals, tasks, by_workload=bool(options.filters_by_usage and options.learns)
@@ -152,13 +152,17 @@ def _scheduler(trace: Trace, arrivals: Arrivals, tasks: Records, by_workload: bo
     shapes["priority"] = np.where(arrivals.in_flight[examples], 2**40, pods.priority[examples])
     shapes["limits"], shapes["first"] = np.nan_to_num(pods.limits[examples]), NOBODY
     shapes["selector"] = pods.selector.codes[examples] + 1
+    by_turn = np.argsort(-shapes["priority"][tasks["shape"]], kind="stable")
+    leaves = 1 << (len(tasks) - 1).bit_length()
+    tasks["turn"][by_turn] = np.arange(len(tasks))
     views = np.zeros(len(nodes), rows.VIEW)
     views["allocatable"] = np.round(nodes.allocatable[:, :2] * [1000, 1])
     return Scheduler(
         shapes=shapes,
         requests=np.ascontiguousarray(np.insert(pods.requests[examples], POD_COUNT, 1, axis=1), np.float64),
         eligible=eligibility(trace),
-        parked=np.zeros(len(shapes), np.int64),
+        parked=np.full((2 * leaves, len(trace.resources) + 1), np.inf),
+        turn_shapes=np.pad(tasks["shape"][by_turn], (0, leaves - len(tasks))),
         turns=new_heap(len(shapes)),
         views=views,
         changed_nodes=np.zeros(len(nodes), np.int64),

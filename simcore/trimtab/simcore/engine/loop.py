@@ -46,7 +46,7 @@ def advance(
     is queued and none has usage, `admission` if none is queued, `view` unless planned starts are recorded.
     """
     for _ in range(instants):
-        now_s = np.inf
+        now_s, opening = np.inf, False
         if admission is not None:
             now_s = next_instant_s(admission)
         if world is not None:
@@ -57,12 +57,15 @@ def advance(
             return FINISHED
         if world is not None:
             world.clock[0].now_s = now_s
+            # Pods that are already running take their room first, and the queue gets the same instant again.
+            opening = world.clock[0].arrived < world.clock[0].in_flight
             _complete(world, options)
             _arrive(world)
             read = _deliver(world, settings, options) and options.filters_by_usage
-            pending.wake(world.scheduler, world.state, options, world.clock[0], read)
-        if admission is not None:
-            _admit(world, admission, view, settings, now_s)
+            pending.begin_waking(options, world.clock[0], read)
+        if admission is not None:  # noqa: SIM102 - numba leaves out a branch only for a test of None alone
+            if not opening:
+                _admit(world, admission, view, settings, now_s)
         if world is not None:
             _place(world, settings, options)
             if admission is not None:
@@ -173,8 +176,10 @@ def _deliver(world: World, settings: Record, options: Record) -> bool:
 def _place(world: World, settings: Record, options: Record) -> None:
     clock, state, scheduler, tasks = world.clock[0], world.state, world.scheduler, world.truth.tasks
     clock.moved = 0
-    while heap.first_key(scheduler.turns) < np.inf:
-        shape = heap.pop(scheduler.turns)
+    while True:
+        shape = pending.next_line(scheduler, state, options, clock)
+        if shape == NOBODY:
+            return
         task_row = scheduler.shapes[shape].first
         task = tasks[task_row]
         if not task.batch and task.submit_s < clock.now_s >= task.submit_s + task.duration_s:
@@ -184,13 +189,13 @@ def _place(world: World, settings: Record, options: Record) -> None:
         ledger.prepare(state, settings, row, clock.now_s)
         if options.right_size_requests:
             baselines.right_size(state.pods[row], state.workloads[task.workload], options)
-        if task.node == NOBODY and options.defers and task.batch:
+        if task.node == NOBODY and options.defers and task.batch and task_row >= clock.in_flight:
             task.node = _pass_gate(world, settings, options, row, task_row)
         elif task.node == NOBODY:
             task.node = _schedule(world, settings, options, row, shape)
         if task.node == NOBODY:
             ledger.release(state, row, clock.now_s)
-            pending.park(scheduler, clock, shape)
+            pending.park(scheduler, clock, task)
         else:
             _start(world, settings, row, task_row)
             world.truth.moved[clock.moved] = task_row

@@ -1,11 +1,14 @@
 """Pods that wait for a node: highest priority first, then oldest first, and one that fits may overtake.
 
-They wait in lines by shape, and a line is tried again only if room has appeared that suits it. A backlog
-therefore costs time by the number of its shapes, and not by its length.
+They wait in lines by shape, and a line is tried again only if room has appeared that suits it. A tree of the
+least requests finds such a line without a look at the others, however many shapes a backlog has.
 """
+
+import numpy as np
 
 from trimtab.scoring import heap, ledger
 from trimtab.scoring.jit import Record, Records, inner_kernel
+from trimtab.scoring.resources import Floats
 from trimtab.scoring.state import ClusterState
 from trimtab.simcore.engine.world import NOBODY, Scheduler
 
@@ -32,8 +35,12 @@ def leave(scheduler: Scheduler, tasks: Records, shape_row: int) -> None:
 
 
 @inner_kernel
-def park(scheduler: Scheduler, clock: Record, shape_row: int) -> None:
-    scheduler.parked[clock.parked] = shape_row
+def park(scheduler: Scheduler, clock: Record, task: Record) -> None:
+    """Set aside the line whose first pod has found no node."""
+    leaf = len(scheduler.parked) // 2 + task.turn
+    for column in range(scheduler.parked.shape[1]):
+        scheduler.parked[leaf, column] = scheduler.requests[task.shape, column]
+    _update_above(scheduler.parked, leaf)
     clock.parked += 1
 
 
@@ -46,25 +53,67 @@ def note_room(scheduler: Scheduler, clock: Record, node: int) -> None:
 
 
 @inner_kernel
-def wake(scheduler: Scheduler, state: ClusterState, options: Record, clock: Record, everyone: bool) -> None:
-    """Give a turn to the parked lines that could use the room which has appeared."""
-    if clock.changed_nodes == 0 and not everyone:
-        return
-    parked, clock.parked = clock.parked, 0
-    for place in range(parked):
-        shape_row = scheduler.parked[place]
-        shape = scheduler.shapes[shape_row]
-        hopeful = everyone or options.right_size_requests
-        for index in range(clock.changed_nodes):
-            node = scheduler.changed_nodes[index]
-            hopeful = hopeful or (
-                scheduler.eligible[shape.selector, node]
-                and ledger.requests_fit(scheduler.requests[shape_row], state.nodes[node], options.columns)
-            )
-        if hopeful:
-            heap.put(scheduler.turns, shape_row, -float(shape.priority), shape.first)
-        else:
-            park(scheduler, clock, shape_row)
+def begin_waking(options: Record, clock: Record, everyone: bool) -> None:
+    clock.wakes_everyone = everyone or options.right_size_requests
+    clock.next_branch = 1 if everyone or clock.changed_nodes else 0
+
+
+@inner_kernel
+def next_line(scheduler: Scheduler, state: ClusterState, options: Record, clock: Record) -> int:
+    """The shape whose turn it is, or NOBODY. Lines wake one at a time, as the first may use up the room."""
+    _wake_one(scheduler, state, options, clock)
+    if heap.first_key(scheduler.turns) < np.inf:
+        return heap.pop(scheduler.turns)
     for index in range(clock.changed_nodes):
         scheduler.views[scheduler.changed_nodes[index]].changed = False
     clock.changed_nodes = 0
+    return NOBODY
+
+
+@inner_kernel
+def _wake_one(scheduler: Scheduler, state: ClusterState, options: Record, clock: Record) -> None:
+    """Walk on through the tree, from left to right, past the branches in which nothing can fit."""
+    leaves = len(scheduler.parked) // 2
+    while clock.next_branch:
+        branch = clock.next_branch
+        shape_row = scheduler.turn_shapes[branch - leaves] if branch >= leaves else NOBODY
+        hopeful = _could_fit(scheduler, state, options, clock, branch, shape_row)
+        if hopeful and shape_row == NOBODY:
+            clock.next_branch *= 2
+            continue
+        while clock.next_branch % 2:
+            clock.next_branch //= 2
+        clock.next_branch += clock.next_branch > 0
+        if hopeful:
+            for column in range(scheduler.parked.shape[1]):
+                scheduler.parked[branch, column] = np.inf
+            _update_above(scheduler.parked, branch)
+            clock.parked -= 1
+            shape = scheduler.shapes[shape_row]
+            heap.put(scheduler.turns, shape_row, -float(shape.priority), shape.first)
+            return
+
+
+@inner_kernel
+def _could_fit(
+    scheduler: Scheduler, state: ClusterState, options: Record, clock: Record, branch: int, shape_row: int
+) -> bool:
+    least = scheduler.parked[branch]
+    if clock.wakes_everyone or least[0] == np.inf:
+        return bool(least[0] < np.inf)
+    selector = 0 if shape_row == NOBODY else scheduler.shapes[shape_row].selector
+    for index in range(clock.changed_nodes):
+        node = scheduler.changed_nodes[index]
+        if scheduler.eligible[selector, node] and ledger.requests_fit(
+            least, state.nodes[node], options.columns
+        ):
+            return True
+    return False
+
+
+@inner_kernel
+def _update_above(parked: Floats, branch: int) -> None:
+    while branch > 1:
+        branch //= 2
+        for column in range(parked.shape[1]):
+            parked[branch, column] = min(parked[2 * branch, column], parked[2 * branch + 1, column])

@@ -26,6 +26,7 @@ TASK = record(
     workload="i8",
     series="i8",
     shape="i8",
+    turn="i8",  # its place by priority, then by submission
     next_waiting="i8",
     batch="?",
     queued="?",
@@ -88,6 +89,7 @@ VIEW = record(
 CLOCK = record(
     now_s="f8",
     busy_s="f8",  # when a pod last came, started or went
+    in_flight="i8",  # how many of the first tasks were running before the trace began
     arrived="i8",
     started="i8",
     finished="i8",
@@ -96,6 +98,8 @@ CLOCK = record(
     deliveries="i8",
     next_scrape_s="f8",
     parked="i8",
+    next_branch="i8",  # where the search of `Scheduler.parked` resumes, or 0
+    wakes_everyone="?",
     changed_nodes="i8",
     next_node="i8",  # where kube-scheduler's search for feasible nodes resumes
     candidates="i8",  # how many it found last time
@@ -123,7 +127,10 @@ class Scheduler(NamedTuple):
     shapes: Records  # SHAPE
     requests: Floats  # [shape, column]
     eligible: Bools  # [selector, node]
-    parked: Ints  # shapes whose first pod found no node
+    # [branch, column] a binary tree from row 1. Its leaves, by turn, hold the requests of each line's first
+    # pod if that found no node, and are otherwise infinite. A branch holds the least of its two halves.
+    parked: Floats
+    turn_shapes: Ints  # [turn]
     turns: Records  # heap of shapes
     views: Records  # VIEW
     changed_nodes: Ints  # where room has appeared since waiting pods were last tried

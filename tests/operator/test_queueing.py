@@ -226,3 +226,17 @@ def test_shadow_mode_takes_back_an_admission_whose_node_has_gone(queued, live):
     live.now_s += 121
     plan(queued)
     assert [patch["spec"] for _, _, patch in queued.writer.writes] == [{"suspend": True}]
+
+
+@pytest.mark.parametrize(("admitted_ago_s", "writes"), [(0, 1), (3600, 0)])
+def test_a_restart_rolls_back_a_partial_start_but_not_a_gang_that_replaces_a_pod(
+    queued, live, admitted_ago_s, writes
+):
+    gang = admitted_json("gang", live.now_s - admitted_ago_s, pods=2, nodes={"a": 1, "gone": 1})
+    gang["spec"] |= {"parallelism": 2, "completions": 2}
+    queued.see_pod(pod_of_job("gang", node="a"))
+    queued.see_pod(pod_of_job("gang"))
+    queued.see(gang)
+    live.now_s += 121
+    plan(queued)
+    assert len(queued.writer.writes) == writes

@@ -71,6 +71,8 @@ class Admitter:
         """Once a Job has started whole, it is taken back only if that stops no pod."""
         crew, scaling = self.jobs.crews.of(entry.uid), None if admission.nodes else spec.scaling
         timeout_s = scaling.timeout_seconds if scaling else spec.start_timeout_seconds
+        # A new process did not see the start, but a Job that is only replacing pods has outlived its timeout.
+        entry.started |= min(crew.unbound.values(), default=0.0) > entry.start_s + timeout_s
         since_s = min(crew.unbound.values(), default=now_s) if entry.started else entry.start_s
         if now_s - since_s < timeout_s or (entry.started and crew.bound):
             return

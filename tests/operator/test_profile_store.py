@@ -1,5 +1,6 @@
 import asyncio
 import json
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -9,7 +10,7 @@ from tests.live import GIB, START_S, Live, make_pod, usage
 from tests.operator.recording import RecordingWriter
 from trimtab.operator.api.stored import Stored
 from trimtab.operator.profiles import document
-from trimtab.operator.profiles.history import learn_past
+from trimtab.operator.profiles.history import learn_past, load_history
 from trimtab.operator.profiles.store import ProfileStore
 from trimtab.operator.usage.source import HistoryPiece
 
@@ -110,3 +111,18 @@ def test_s10_the_echo_of_a_thin_profile_does_not_replace_history_that_came_meanw
     tables.load_profile(tables.workload_row(("default", "web")), past.state.workloads[0], "history")
     store.changed(as_stored(writes[0][2]))
     assert live.profile("web")["level"][0] == 3
+
+
+@pytest.mark.parametrize(
+    ("hours", "traffic", "reads"),
+    [(30, 1e6, 0), pytest.param(1, 1e6, 1, id="interrupted"), pytest.param(30, np.nan, 1, id="metrics api")],
+)
+def test_history_is_read_until_stored_profiles_show_it(live, hours, traffic, reads):
+    live.add_nodes("a")
+    pod, used = live.run(make_pod(), "a"), usage(1, GIB, traffic, traffic)
+    for _ in range(hours):
+        live.scrape({"a": used}, [(pod, used)], after_s=3600)
+    store, asked = store_of(live)[0], []
+    asyncio.run(store.publish_due())
+    asyncio.run(load_history(live.cluster, store, SimpleNamespace(history=lambda s: asked.append(s) or ())))
+    assert len(asked) == reads

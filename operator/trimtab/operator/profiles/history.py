@@ -16,7 +16,7 @@ from trimtab.operator.usage.queries import HISTORY_STEP_S
 from trimtab.operator.usage.source import HistoryPiece, PodKey, UsageSource
 from trimtab.scoring.errors import TrimtabError
 from trimtab.scoring.placement.profiles import learn_history
-from trimtab.scoring.resources import NETWORK
+from trimtab.scoring.resources import DAY_HOURS, DISK, NETWORK
 from trimtab.simcore.kube.identity import workload_of_name
 
 log = logging.getLogger(__name__)
@@ -27,8 +27,7 @@ LONGEST_RETRY_S = 600.0
 
 async def load_history(cluster: Cluster, store: ProfileStore, source: UsageSource) -> None:
     """Read history unless the stored profiles show that it was read before. Tries until it succeeds."""
-    running = {pod.workload for pod in cluster.pods.by_key.values()}
-    if running and sum(map(store.has, running)) >= STORED_ENOUGH * len(running):
+    if _was_read(cluster, store):
         return
     pause_s = 2.0
     while True:
@@ -48,6 +47,14 @@ async def load_history(cluster: Cluster, store: ProfileStore, source: UsageSourc
         await asyncio.sleep(0)
     cluster.refresh()
     log.info("Read the history of %d workloads", past.workloads.count)
+
+
+def _was_read(cluster: Cluster, store: ProfileStore) -> bool:
+    """Profiles also come from the metrics API, and from a process that ended before history came."""
+    running, tables = {pod.workload for pod in cluster.pods.by_key.values()}, cluster.tables
+    rows = [tables.workload_row(key) for key in running if store.has(key)]
+    hours = (tables.state.workloads["past_mean"][rows, DISK : NETWORK + 1] >= 0).sum(axis=2)
+    return len(rows) >= STORED_ENOUGH * len(running) and bool((hours >= DAY_HOURS).any())
 
 
 def learn_past(pieces: Iterable[HistoryPiece], live_pods: Mapping[PodKey, Placed]) -> Tables:

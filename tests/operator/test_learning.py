@@ -62,6 +62,7 @@ def test_an_oom_kill_counts_once_however_many_samples_show_it(live, signals):
     nothing = np.zeros((1, 4))
     for kills in (0, 1, 1, np.nan, 1, 2, 1, 0):
         signals.sampled(Sample(START_S, ["a"], nothing, nothing, np.array([kills]), [], nothing[:0]))
+        signals.sampled(Sample(0.0, [], nothing[:0], nothing[:0], np.zeros(0), [], nothing[:0]))  # an outage
     assert overloads(live) == 2
 
 

@@ -47,9 +47,9 @@ class Signals:
     def sampled(self, sample: Sample) -> None:
         """A kill stays in view for a whole window, so only a rise is news."""
         kills = sample.node_oom_kills
-        unknown = (
-            {sample.node_names[row] for row in np.flatnonzero(np.isnan(kills))} if self._oom_kills else ()
-        )
+        unknown = self._oom_kills.keys() & self._cluster.nodes.rows.keys()
+        if unknown:  # a failed query leaves NaN, or no row at all
+            unknown -= {sample.node_names[row] for row in np.flatnonzero(kills >= 0)}
         counts = {sample.node_names[row]: float(kills[row]) for row in np.flatnonzero(kills > 0)}
         for name, count in counts.items():
             if count > self._oom_kills.get(name, 0):

@@ -37,7 +37,8 @@ def tuned(scorer, folder, trace):
     settings = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     policies = [policy(placement={"scorer": scorer}, baseline=each) for each in settings]
     overloads = [
-        scored(folder, trace, each, range(100, 104), WARMUP_S)["overloaded_node_time"].mean() for each in policies
+        scored(folder, trace, each, range(100, 104), WARMUP_S)["overloaded_node_time"].mean()
+        for each in policies
     ]
     best = int(np.argmin(overloads))
     return f"{scorer}, tuned: {settings[best]}", policies[best]

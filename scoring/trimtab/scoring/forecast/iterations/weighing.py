@@ -11,7 +11,7 @@ from trimtab.scoring.resources import Floats
 
 MODEL_COUNT = len(RULES) + 1
 _BETS = 8
-_CARRIED_STEPS = 60  # how much the errors of earlier runs count for
+_CARRIED_STEPS = 500  # how much the errors of earlier runs count for
 _RECENT_MISSES = 40
 _WORST_MISS = 5.0
 _HANDICAP = np.array([1.0] * len(RULES) + [0.9])  # a learner is better now than its past errors say
@@ -51,7 +51,7 @@ class NextStep(msgspec.Struct):
 
     def blend(self, guesses_s: Floats) -> float:
         """A weighted geometric mean, which favours the leader more as the evidence grows."""
-        weights = _weights(self.errors * _HANDICAP, math.sqrt(min(self.scored, 500)))
+        weights = _weights(self.errors * _HANDICAP, 1.5 * math.sqrt(min(self.scored, 500)))
         return math.exp(weights @ np.log(guesses_s))
 
     def around(self, likely_s: float) -> Range:

@@ -113,6 +113,7 @@ class Cluster:
         self.sandbox.prometheus.process.thaw()
         self.replica.operator.thaw()
         self.replica.start()
+        wait_for(lambda: self.replica.metric("trimtab_history_loaded"), "a restarted operator's history")
         self.delete_pods()
         for name in self.nodes.names:
             self.nodes.remove(name)

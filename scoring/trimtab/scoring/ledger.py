@@ -7,7 +7,7 @@ a reading no longer includes the pod, so that its load is taken off the node exa
 from trimtab.scoring.jit import Record, Records, inner_kernel, kernel
 from trimtab.scoring.placement import labels, profiles, task_vectors
 from trimtab.scoring.resources import AXIS_COUNT, HOUR_S, WEEK_HOURS, Floats
-from trimtab.scoring.state import BOOKED, BOUND, FREE, LEFT, MAX_COUNTED, WAITING, ClusterState
+from trimtab.scoring.state import BOOKED, BOUND, FREE, LEFT, MAX_COUNTED, NEIGHBOURS, WAITING, ClusterState
 
 ROUNDING = 1e-12  # ten requests of 100m must fit one core
 
@@ -45,6 +45,7 @@ def book(state: ClusterState, settings: Record, row: int, node_row: int, now_s: 
     pod.status, pod.node, pod.since_s = BOOKED, node_row, now_s
     workload.pods += 1
     workload.peer_zone, workload.peer_rack = node.zone, node.rack
+    pod.tag = workload.tag
     _link(state.pods, node, row)
     _charge(state, pod, 1.0)
     for axis in range(AXIS_COUNT):
@@ -181,6 +182,7 @@ def _link(pods: Records, node: Record, row: int) -> None:
     pod.older, pod.newer = (node.newest, pods[node.newest].newer) if node.pod_count else (row, row)
     pods[pod.older].newer = pods[pod.newer].older = node.newest = row
     node.pod_count += 1
+    _list_tags(pods, node)
 
 
 @inner_kernel
@@ -190,3 +192,11 @@ def _unlink(pods: Records, node: Record, row: int) -> None:
     if node.newest == row:
         node.newest = pod.older
     node.pod_count -= 1
+    _list_tags(pods, node)
+
+
+@inner_kernel
+def _list_tags(pods: Records, node: Record) -> None:
+    row = node.newest
+    for place in range(min(node.pod_count, NEIGHBOURS)):
+        node.tags[place], row = pods[row].tag, pods[row].older

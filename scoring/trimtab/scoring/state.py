@@ -13,6 +13,7 @@ from trimtab.scoring.resources import AXIS_COUNT, WEEK_HOURS
 # Requests are counted in columns: cores, bytes, pods, then whatever else a driver meets, such as GPUs.
 POD_COUNT = 2
 MAX_COUNTED = 12
+NEIGHBOURS = 64
 
 _BY_AXIS = ("f8", AXIS_COUNT)
 _BY_HOUR = ("f4", (AXIS_COUNT, WEEK_HOURS))
@@ -47,6 +48,7 @@ NODE = record(
     strained=_FLAGS,
     strained_s=_BY_AXIS,
     shortfall=_BY_AXIS,  # the share of its capacity that it did not deliver
+    tags=("i4", NEIGHBOURS),  # of its newest pods' workloads; walking the ring for each candidate is too slow
 )
 
 # What is learned and stored about a workload. Figures describe one of its pods.
@@ -113,6 +115,7 @@ POD = record(
     present=_BY_AXIS,  # its part of the node's present load
     expected=_BY_AXIS,  # its usage in this hour, as it is charged
     on_trial="?",  # `example` waits for its outcome
+    tag="i8",  # its workload's
     older="i8",
     newer="i8",
     data_zone="i8",  # where it says that its data is, or 0

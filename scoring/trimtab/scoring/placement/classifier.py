@@ -10,7 +10,7 @@ from trimtab.scoring.jit import Record, inner_kernel, kernel
 from trimtab.scoring.placement import overload, pairings
 from trimtab.scoring.placement.task_vectors import expected_now
 from trimtab.scoring.resources import AXIS_COUNT, NETWORK, Floats
-from trimtab.scoring.state import FEATURES, ClusterState
+from trimtab.scoring.state import FEATURES, NEIGHBOURS, ClusterState
 
 LOAD, HARDWARE, PAIRING, DISTANCE = range(len(FEATURES))
 FEATURE_COUNT = len(FEATURES)
@@ -50,11 +50,11 @@ def describe(
     features[HARDWARE] = min(max(0.0, (strain - NEAR_SHOWN) / (1 - NEAR_SHOWN)), LARGEST_LOAD)
     features[DISTANCE] = traffic * _distance(pod, workload, node)
 
-    worst, other = 0.0, node.newest
-    for _ in range(node.pod_count if state.model[0].has_bad_pairs else 0):
-        tag = state.workloads[state.pods[other].workload].tag
-        worst = max(worst, pairings.overload_rate(state.pairs, settings, workload.tag, tag, now_s))
-        other = state.pods[other].older
+    worst = 0.0
+    for place in range(min(node.pod_count, NEIGHBOURS) if state.model[0].has_bad_pairs else 0):
+        worst = max(
+            worst, pairings.overload_rate(state.pairs, settings, workload.tag, node.tags[place], now_s)
+        )
     features[PAIRING] = worst
 
 

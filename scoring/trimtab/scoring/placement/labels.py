@@ -46,9 +46,8 @@ def decide(state: ClusterState, settings: Record, row: int, time_s: float) -> No
         model.due |= overloaded or model.examples >= HEALTHY_BATCH
     if pod.example.features[classifier.LOAD] < settings.overload_use:  # else load explains the outcome
         model.has_bad_pairs |= overloaded
-        tag, other = state.workloads[pod.workload].tag, node.newest
+        other = node.newest
         for _ in range(node.pod_count):
             if other != row:
-                other_tag = state.workloads[state.pods[other].workload].tag
-                pairings.note(state.pairs, settings, tag, other_tag, overloaded, time_s)
+                pairings.note(state.pairs, settings, pod.tag, state.pods[other].tag, overloaded, time_s)
             other = state.pods[other].older

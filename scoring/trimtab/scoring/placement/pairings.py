@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, Records, inner_kernel
+from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel
+from trimtab.scoring.state import PAIR_SLOTS
 
 DOUBT = 2.0  # healthy outcomes that every pair starts with, so that one overload convicts nobody
 
@@ -10,7 +11,7 @@ DOUBT = 2.0  # healthy outcomes that every pair starts with, so that one overloa
 @inner_kernel
 def note(pairs: Records, settings: Record, tag: int, other_tag: int, overloaded: bool, now_s: float) -> None:
     key = _key(tag, other_tag)
-    pair = pairs[key % len(pairs)]
+    pair = pairs[key & (PAIR_SLOTS - 1)]
     kept = _kept(pair, settings, now_s)
     if pair.key != key:
         if not overloaded and pair.overloads * kept > 0.5:
@@ -21,10 +22,10 @@ def note(pairs: Records, settings: Record, tag: int, other_tag: int, overloaded:
     pair.noted_s = now_s
 
 
-@inner_kernel
+@hot_kernel
 def overload_rate(pairs: Records, settings: Record, tag: int, other_tag: int, now_s: float) -> float:
     key = _key(tag, other_tag)
-    pair = pairs[key % len(pairs)]
+    pair = pairs[key & (PAIR_SLOTS - 1)]
     if pair.key != key or pair.overloads == 0:
         return 0.0
     kept = _kept(pair, settings, now_s)

@@ -39,7 +39,7 @@ def compare(
     }
     if len(policies) < 2:
         raise InputError("give --policy at least twice, as in --policy stock --policy default")
-    offline.check_outputs(report=report)
+    offline.check_outputs(report=report, trace=trace)
     opened = offline.opened(trace, nodes, processors, fields, default_estimate, exact_estimates)
     with offline.simulating() as progress:
         comparison = api.compare(

@@ -26,7 +26,7 @@ TraceSpec = Annotated[
     typer.Argument(
         metavar="TRACE",
         help="A trace folder, an SWF log, sacct output, a kubectl dump, Alibaba's files, "
-        "or generated:services|batch|week.",
+        "or a generator such as generated:batch.",
     ),
 ]
 NodeCount = Annotated[int | None, typer.Option(min=1, metavar="N", help="Keep only this many of the nodes.")]
@@ -68,7 +68,7 @@ def pairs_of(option: str, texts: Sequence[str] | None) -> dict[str, str]:
     return pairs
 
 
-def check_outputs(*paths: Path | None, report: Path | None = None) -> None:
+def check_outputs(*paths: Path | None, report: Path | None = None, trace: str = "") -> None:
     """Fail now rather than after a long run."""
     targets = set()
     for path in filter(None, (*paths, report)):
@@ -77,6 +77,7 @@ def check_outputs(*paths: Path | None, report: Path | None = None) -> None:
         causes = {
             "it is a folder": os.path.isdir(path),
             "it is named for two outputs": target in targets,
+            "it holds the trace": bool(trace) and _is_part_of(Path(os.path.realpath(trace)), target),
             "its name is too long": len(os.fsencode(target.name)) > 255,
             "its folder does not exist": not is_stream and not os.path.isdir(target.parent),
             "its folder is read-only": not is_stream and not os.access(target.parent, os.W_OK | os.X_OK),
@@ -89,6 +90,11 @@ def check_outputs(*paths: Path | None, report: Path | None = None) -> None:
         from trimtab.simcore.report import require_libraries
 
         require_libraries()
+
+
+def _is_part_of(trace: Path, target: Path) -> bool:
+    is_table = target.name.lower().partition(".")[0] in ("nodes", "pods", "usage", "faults", "manifest")
+    return os.path.isfile(target) and (target == trace or (target.parent == trace and is_table))
 
 
 def opened(

@@ -14,7 +14,9 @@ def simulate(
     policy: Annotated[
         str, typer.Option(metavar="NAME|FILE", help="A built-in policy or a file.")
     ] = "default",
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Breaks the scheduler's ties.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32, metavar="N", help="Breaks ties, and times the readings.")
+    ] = 0,
     warmup: offline.Warmup = 0,
     nodes: offline.NodeCount = None,
     jobs_out: Annotated[
@@ -37,7 +39,7 @@ def simulate(
     from trimtab.simcore.schedule_files import write_schedule
     from trimtab.simcore.wording import counted
 
-    offline.check_outputs(jobs_out, report=report)
+    offline.check_outputs(jobs_out, report=report, trace=trace)
     loaded = api.load_policy(policy)
     opened = offline.opened(trace, nodes, processors, fields, default_estimate, exact_estimates)
     with offline.simulating() as progress:

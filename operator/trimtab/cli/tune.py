@@ -44,7 +44,7 @@ def tune(
     from trimtab.simcore.experiments import tuning
     from trimtab.simcore.policies import load_policy
 
-    offline.check_outputs(out)
+    offline.check_outputs(out, trace=trace)
     space, untuned = offline.pairs_of("--param", param), load_policy(policy)
     opened = offline.opened(trace, nodes, processors, fields, default_estimate, exact_estimates)
     with offline.simulating() as progress:

@@ -37,7 +37,7 @@ def validate(
     from trimtab.cli import results
     from trimtab.simcore import api
 
-    offline.check_outputs(report=report)
+    offline.check_outputs(report=report, trace=trace)
     limits = offline.pairs_of("--limit", limit)
     old, new = api.load_policy(current), api.load_policy(candidate)
     opened = offline.opened(trace, nodes, processors, fields, default_estimate, exact_estimates)

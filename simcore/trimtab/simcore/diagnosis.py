@@ -41,6 +41,7 @@ class _Moment(NamedTuple):
     time_s: float
     nodes: Bools
     is_queued: bool
+    requests: Floats
 
 
 def diagnose(run: Run) -> list[Finding]:
@@ -51,7 +52,9 @@ def diagnose(run: Run) -> list[Finding]:
     homeless = lost & ~np.asarray(eligible.any(axis=1))[trace.pods.selector.codes + 1]
     oversized = _larger_than_any_node(trace, eligible, lost & ~homeless)
     unfit = lost & ~homeless & ~oversized & (run.never_fits is not None and run.never_fits)
-    delayed = ~unfit & (lost | run.counted) & (wait_s > 0) & ~homeless & ~oversized
+    # A batch pod that is refused as the run ends has no wait to show for it.
+    kept_waiting = (wait_s > 0) | (lost & trace.pods.is_batch)
+    delayed = ~unfit & (lost | run.counted) & kept_waiting & ~homeless & ~oversized
 
     findings = [_no_node(trace, homeless)] if homeless.any() else []
     findings += [_too_large(trace, eligible, oversized)] if oversized.any() else []
@@ -63,7 +66,9 @@ def diagnose(run: Run) -> list[Finding]:
     for pod, stands_for in (*_sample(run, delayed & lost), *_sample(run, delayed & ~lost)):
         time_s = run.submit_s[pod] + wait_s[pod] / 2
         nodes, obstacle = _obstacle(run, pod, eligible[trace.pods.selector.codes[pod] + 1], time_s)
-        moment = _Moment(stands_for, bool(lost[pod]), time_s, nodes, bool(is_queued[pod]))
+        moment = _Moment(
+            stands_for, bool(lost[pod]), time_s, nodes, bool(is_queued[pod]), trace.pods.requests[pod]
+        )
         moments[PREDECESSORS if time_s < released_s[pod] else obstacle].append(moment)
     findings += [_delay(run, obstacle, seen) for obstacle, seen in moments.items()]
     findings.sort(key=lambda finding: -finding.pods)
@@ -163,7 +168,14 @@ def _delay(run: Run, obstacle: int | str, moments: list[_Moment]) -> Finding:
     if obstacle == len(run.trace.resources):
         return Finding(FULL, count, f"{who} because nodes were at their limit on the number of pods.")
     cause, text = _full_requests(run, obstacle, moments)
+    if all(_fits_in_total(run, moment) for moment in moments):
+        text += " The room was fragmented: the nodes had enough together, but none alone."
     return Finding(cause, count, f"{who} because {text}")
+
+
+def _fits_in_total(run: Run, moment: _Moment) -> bool:
+    held = run.trace.pods.requests[_running(run, moment.nodes, moment.time_s)].sum(axis=0)
+    return not _short(moment.requests, run.trace.nodes.allocatable[moment.nodes].sum(axis=0), held).any()
 
 
 def _full_requests(run: Run, resource: int, moments: list[_Moment]) -> tuple[str, str]:

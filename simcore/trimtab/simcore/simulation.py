@@ -16,7 +16,7 @@ from trimtab.scoring.queueing.outlook import Outlook, new_outlook
 from trimtab.scoring.settings import settings_of
 from trimtab.simcore.engine import loop
 from trimtab.simcore.engine.admission import Admission
-from trimtab.simcore.engine.building import Arrivals, arrivals_of, build, options_of
+from trimtab.simcore.engine.building import MAX_SCRAPES, Arrivals, arrivals_of, build, options_of
 from trimtab.simcore.engine.gangs import build_admission, queued_pods
 from trimtab.simcore.run import Load, Run
 from trimtab.simcore.traces.model import Trace
@@ -50,6 +50,11 @@ def simulate(
     ) != loop.FINISHED:
         if world and status == loop.LABELS_DUE:
             learner().teach(world.state)
+        if world and world.clock[0].scrapes > 2 * MAX_SCRAPES:
+            raise InputError(
+                f"waits and overload stretch the run past {2 * MAX_SCRAPES:,} readings; check that "
+                "capacities and usage have the same units, or raise usage.intervalSeconds"
+            )
         if progress:
             progress(_share_done(world, admission))
     run = _outcome(trace, policy, seed, warmup_s, arrivals, world, admission)
@@ -71,10 +76,17 @@ def compile_for(trace: Trace, policy: Policy) -> None:
 def _lay_out(
     trace: Trace, arrivals: Arrivals, policy: Policy, seed: int, warmup_s: float, planned_starts: bool
 ) -> tuple[loop.World | None, Admission | None, Outlook | None, Record, Record]:
+    if len(trace.pods) and not len(arrivals.order):
+        raise InputError("every pod had ended by the manifest's windowStart, so there is nothing to simulate")
     if not len(arrivals.order) or not len(trace.nodes):
         raise InputError("the trace has no pods to simulate, or no nodes")
     if seed < 0 or not 0 <= warmup_s < math.inf:
         raise InputError("the seed and the warm-up must be zero or more")
+    if len(trace.predecessors):
+        raise InputError(
+            "the pods' column after makes jobs wait for others, and task graphs are not simulated; "
+            "remove the column to let each job start once it is submitted"
+        )
     settings, options = settings_of(policy), options_of(trace, policy)
     queued = queued_pods(trace, arrivals, policy)
     world = admission = view = None

@@ -16,11 +16,16 @@ from trimtab.simcore.engine.building import Arrivals, eligibility, group
 from trimtab.simcore.traces.model import NONE, Trace
 
 
+def is_queue_policy(policy: Policy) -> bool:
+    """Whether it queues the batch pods of a trace that names no queue."""
+    return policy.simulation.queue_batch_pods or policy.queue != QueuePolicy()
+
+
 def queued_pods(trace: Trace, arrivals: Arrivals, policy: Policy) -> Bools:
     """Services are never held, and nor is a pod that was already running."""
     pods = trace.pods
     chosen = pods.is_batch & (pods.queue.codes != NONE)
-    if not chosen.any() and (policy.simulation.queue_batch_pods or policy.queue != QueuePolicy()):
+    if not chosen.any() and is_queue_policy(policy):
         chosen = pods.is_batch
     return np.asarray(chosen & ~arrivals.in_flight)
 

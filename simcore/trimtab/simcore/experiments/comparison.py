@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.policy import Policy
-from trimtab.simcore.engine.building import arrivals_of
+from trimtab.simcore.engine.building import arrivals_of, options_of
 from trimtab.simcore.engine.gangs import queued_pods
 from trimtab.simcore.experiments.trials import Progress, Trial, Workers, run_trials
 from trimtab.simcore.metrics import METRICS
@@ -84,8 +84,13 @@ def queues_all(trace: Trace, policy: Policy) -> bool:
 
 
 def is_random(trace: Trace, *policies: Policy) -> bool:
-    """A seed only breaks kube-scheduler's ties between nodes, and a queue chooses its jobs' nodes itself."""
-    return len(trace.nodes) > 1 and not all(queues_all(trace, policy) for policy in policies)
+    """A seed breaks ties between nodes and times the readings. A queue heeds neither."""
+
+    def leaves_to_chance(policy: Policy) -> bool:
+        options = options_of(trace, policy)
+        return len(trace.nodes) > 1 or bool(options.scrapes and options.filters_by_usage)
+
+    return any(leaves_to_chance(policy) and not queues_all(trace, policy) for policy in policies)
 
 
 def compare(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from trimtab.scoring.errors import TrimtabError
 from trimtab.scoring.policy import Policy
+from trimtab.simcore.engine.gangs import is_queue_policy
 from trimtab.simcore.metrics import Figures, measure_in_detail
 from trimtab.simcore.run import Run
 from trimtab.simcore.simulation import compile_for, simulate
@@ -62,8 +63,8 @@ def _run(trace: Trace, trial: Trial) -> _Result:
 def _on_cores(trace: Trace, trials: Sequence[Trial], processes: int | None) -> Iterator[_Result]:
     import joblib
 
-    # Only this setting chooses between the forms of the loop, and a search tries many policies.
-    for policy in {trial.policy.simulation.queue_batch_pods: trial.policy for trial in trials}.values():
+    # Only this chooses between the forms of the loop, and a search tries many policies.
+    for policy in {is_queue_policy(trial.policy): trial.policy for trial in trials}.values():
         compile_for(trace, policy)
     parallel = joblib.Parallel(min(processes or joblib.cpu_count(), len(trials)), return_as="generator")
     with TemporaryDirectory(prefix="trimtab-") as folder:

@@ -15,7 +15,7 @@ from trimtab.simcore.experiments.comparison import Comparison, compare, is_rando
 from trimtab.simcore.experiments.search_space import QUEUE_SPACES, Setting, applied, settings_to_try
 from trimtab.simcore.experiments.trials import Progress, Workers
 from trimtab.simcore.experiments.verdict import Verdict, judge, worse_sign
-from trimtab.simcore.policies import API_VERSION, KIND
+from trimtab.simcore.policies import API_VERSION, KIND, queueing
 from trimtab.simcore.traces.cutting import before
 from trimtab.simcore.traces.model import Trace
 
@@ -57,6 +57,8 @@ def tune(
         raise InputError("tuning needs a trial, at least 2 seeds, and a split between 0 and 1")
     first_s, split_s = _split_s(trace, split)
     past = before(trace, split_s)
+    if not trace.pods.is_queued.any() and any(key.startswith("queue.") for key in space or ()):
+        policy = queueing(policy)  # or else a setting that equals the default would run with no queue
     objective = objective or _usual_objective(past, policy)
     sign = worse_sign(objective)
 

@@ -17,6 +17,7 @@ from trimtab.simcore.experiments.comparison import (
 )
 from trimtab.simcore.experiments.trials import Progress, Workers
 from trimtab.simcore.metrics import METRICS
+from trimtab.simcore.policies import queueing
 from trimtab.simcore.traces.model import Trace
 
 
@@ -176,6 +177,9 @@ def _caveats(comparison: Comparison) -> tuple[str, ...]:
         "Neither policy overloads a node, so this trace cannot tell them apart on overload.": all(
             shares and not any(shares) for shares in overloads
         ),
+        "No pod is submitted after the warm-up, so no wait was judged.": (
+            "mean_wait_s" not in comparison.metrics and comparison.warmup_s > 0
+        ),
         "The two policies are the same.": current == candidate,
         "Every figure is the same in every run: this trace does not exercise the change.": (
             current != candidate and comparison.samples[first] == comparison.samples[last]
@@ -184,7 +188,7 @@ def _caveats(comparison: Comparison) -> tuple[str, ...]:
             all(figures["never_placed"]) for figures in comparison.samples.values()
         ),
         "The policies differ under `simulation`, so they did not meet the same cluster.": (
-            current.simulation != candidate.simulation
+            queueing(current).simulation != queueing(candidate).simulation
         ),
     }
     return tuple(text for text, applies in caveats.items() if applies)

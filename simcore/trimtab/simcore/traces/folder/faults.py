@@ -7,6 +7,7 @@ import numpy as np
 
 from trimtab.scoring.jit import Records
 from trimtab.scoring.resources import AXES
+from trimtab.simcore.traces.folder.layout import MANIFEST
 from trimtab.simcore.traces.folder.references import lookup
 from trimtab.simcore.traces.model import FAULT, NONE, Trace
 from trimtab.simcore.traces.tables.cells import Unit
@@ -17,7 +18,7 @@ FAULT_COLUMNS = {
     "axis": Column(Unit.TEXT, required=True),
     "factor": Column(Unit.COUNT, required=True),
     **dict.fromkeys(("node", "workload", "other"), Column(Unit.TEXT)),
-    **dict.fromkeys(("start", "end"), Column(Unit.SECONDS, signed=True)),
+    **dict.fromkeys(("start", "end"), Column(Unit.TIME, signed=True)),
 }
 
 
@@ -31,12 +32,19 @@ def read_faults(table: Table, trace: Trace) -> Records:
     for column, known in _names(trace).items():
         texts = table.texts(column)
         faults[column] = lookup(texts, known)
-        table.refuse_any((texts.codes != NONE) & (faults[column] == NONE), column, "is not in this trace")
+        cause = f"is none of {', '.join(AXES)}" if column == "axis" else "is not in this trace"
+        table.refuse_any((texts.codes != NONE) & (faults[column] == NONE), column, cause)
     faults["factor"] = table.numbers("factor")
     table.refuse_any(
         (faults["factor"] <= 0) | (faults["factor"] > 1), "factor", "must be above 0 and at most 1"
     )
-    faults["start_s"], faults["end_s"] = table.numbers("start", -np.inf), table.numbers("end", np.inf)
+    for column, if_empty in (("start", -np.inf), ("end", np.inf)):
+        seconds, are_dates = table.times(column)
+        if are_dates and trace.epoch_s is None:
+            cause = f"is a date while other times are seconds; set epoch in {MANIFEST}"
+            table.refuse_any(~np.isnan(seconds), column, cause)
+        origin_s = (trace.epoch_s or 0) if are_dates else 0
+        faults[f"{column}_s"] = np.where(np.isnan(seconds), if_empty, seconds - origin_s)
     table.refuse_any(faults["end_s"] < faults["start_s"], "end", "is before the start")
     return faults
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from trimtab.scoring.errors import InputError
-from trimtab.scoring.resources import AXES, AXIS_COUNT, Floats
+from trimtab.scoring.resources import AXES, AXIS_COUNT, Bools, Floats
 from trimtab.simcore.traces.folder import layout
 from trimtab.simcore.traces.folder.faults import FAULT_COLUMNS, MAX_FAULTS, read_faults
 from trimtab.simcore.traces.folder.references import lookup, merge_spellings, read_jobs, read_labels
@@ -52,29 +52,52 @@ def read_folder(folder: Path) -> Trace:
     series_count = max(len(pods.workload.values), int(pod_series.max()) + 1)
     usage = _usage(usage_table, row_series, series_count, usage_time_s)
 
+    pods = replace(pods, series=pod_series)
+    trace = Trace(nodes, pods, usage, resources, predecessors, epoch_s, manifest.window_start)
+    tables = [node_table, pod_table, usage_table]
+    if layout.table_files(folder, "faults"):
+        tables.append(read_table(_find(folder, "faults"), FAULT_COLUMNS, max_rows=MAX_FAULTS))
+        trace = replace(trace, faults=read_faults(tables[-1], trace))
     notes = [
         f"{table.path.name}: ignored the columns {', '.join(map(repr, table.ignored[:12]))}"
-        for table in (node_table, pod_table, usage_table)
+        for table in tables
         if table.ignored
     ]
-    for count, note in (
-        (np.count_nonzero(row_series == NONE), f"rows name no workload or pod in {pod_path.name}"),
-        (np.count_nonzero(np.diff(usage.offsets)[pod_series] == 0), "pods have no usage"),
+    unmeasured, measured_late = _without_usage(pods, usage)
+    for path, among, note in (
+        (usage_path, row_series == NONE, f"rows name no workload or pod in {pod_path.name}"),
+        (usage_path, unmeasured, "pods have no usage"),
+        (usage_path, measured_late, "pods would end before their first row, and so demand nothing"),
+        (
+            pod_path,
+            _in_unqueued_gangs(pods),
+            "pods share a job but name no queue; only a queue keeps a job whole",
+        ),
     ):
-        if count:
-            notes.append(f"{usage_path.name}: {count:,} {note}")
-    pods = replace(pods, series=pod_series)
-    trace = Trace(nodes, pods, usage, resources, predecessors, epoch_s, manifest.window_start, tuple(notes))
-    if not layout.table_files(folder, "faults"):
-        return trace
-    fault_table = read_table(_find(folder, "faults"), FAULT_COLUMNS, max_rows=MAX_FAULTS)
-    return replace(trace, faults=read_faults(fault_table, trace))
+        if count := np.count_nonzero(among):
+            notes.append(f"{path.name}: {count:,} {note}")
+    return replace(trace, notes=tuple(notes))
+
+
+def _without_usage(pods: Pods, usage: Usage) -> tuple[Bools, Bools]:
+    """The pods that have no rows, and those whose rows all come too late, as if on another clock."""
+    has_none = np.diff(usage.offsets)[pods.series] == 0
+    if has_none.all():
+        return has_none, ~has_none
+    first_s = usage.time_s.take(usage.offsets[pods.series], mode="clip")
+    return has_none, ~has_none & (first_s > pods.submit_s + pods.duration_s)
+
+
+def _in_unqueued_gangs(pods: Pods) -> Bools:
+    codes = pods.job.codes[pods.is_batch & ~pods.is_queued & (pods.job.codes != NONE)]
+    return np.asarray(np.bincount(codes)[codes] > 1)
 
 
 def _find(folder: Path, table: str) -> Path:
     paths = layout.table_files(folder, table)
     if not paths:
-        raise InputError(f"{folder}: has no {table}.csv or {table}.parquet")
+        hint = "; if nothing was measured, give only the header workload,time,cpu,memory,disk,network"
+        raise InputError(f"{folder}: has no {table}.csv or {table}.parquet{hint if table == 'usage' else ''}")
     if len(paths) > 1:
         raise InputError(f"{folder}: has both {paths[0].name} and {paths[1].name}; keep one")
     return paths[0]

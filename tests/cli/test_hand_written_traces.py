@@ -1,0 +1,104 @@
+from pathlib import Path
+
+import pytest
+
+PODS = "name,workload,kind,submit,duration,cpu,memory"
+USAGE = "workload,time,cpu,memory,disk,network\n"
+GANG = f"{PODS},job\na,w,batch,0,10,5,0,g\nb,w,batch,0,10,5,0,g\n"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def folder(pods=f"{PODS}\na,w,batch,0,100,1,0\n", usage="w,0,8,1Gi,0,0\n", **others):
+        nodes = "name,cpu,memory,disk,network\nn,8,32Gi,100M,100M\n"
+        (tmp_path / "trace").mkdir()
+        for name, text in {"nodes": nodes, "pods": pods, "usage": USAGE + usage, **others}.items():
+            (tmp_path / "trace" / f"{name}.csv").write_text(text)
+        return "trace"
+
+    return folder
+
+
+def test_a_task_graph_is_refused_and_not_flattened(trimtab, write):
+    answer = trimtab("simulate", write(f"{PODS},after\na,w,batch,0,9,1,0,\nb,w,batch,0,9,1,0,a\n"))
+    assert answer.status == 2 and "task graphs are not simulated" in answer.err
+
+
+def test_a_gang_outside_any_queue_gets_a_note(trimtab, write):
+    assert "2 pods share a job but name no queue" in trimtab("simulate", write(GANG)).err
+
+
+def test_usage_on_another_clock_gets_a_note(trimtab, write):
+    assert "before their first row" in trimtab("simulate", write(usage="w,1700000000,8,1Gi,0,0\n")).err
+
+
+def test_a_policy_file_that_names_the_default_discipline_queues(trimtab, write):
+    Path("p.yaml").write_text("queue: {discipline: easy}")
+    answer = trimtab("simulate", write(GANG, usage=""), "--policy", "p.yaml", "--json")
+    assert answer.json["metrics"]["never_placed"] == 2
+
+
+def test_tuning_the_queue_queues_under_every_setting(trimtab, write):
+    trace = write(f"{GANG}c,w,batch,100,10,1,0,\n", usage="")
+    answer = trimtab("tune", trace, "--param=queue.discipline=easy,fcfs", "--workers=1", "--json")
+    assert answer.json["objective"] == "mean_bounded_slowdown"
+    assert len({attempt["score"] for attempt in answer.json["attempts"]}) == 1
+
+
+def test_deferral_on_one_node_depends_on_the_seed(trimtab, write):
+    pods = PODS + "".join(f"\np{number},w,batch,0,900,1,0" for number in range(8))
+    line = ("compare", write(pods, "w,0,0.2,1Mi,0,0\n"), "--policy=stock", "--workers=1", "--json")
+    assert not trimtab(*line, "--policy=fixed-pool").json["exact"]
+    assert trimtab(*line, "--policy=default").json["exact"]
+
+
+def test_a_verdict_says_when_the_warm_up_hides_every_wait(trimtab, write):
+    line = ("validate", write(usage=""), "--current=default", "--candidate=fcfs", "--workers=1")
+    out = trimtab(*line, "--warmup=50").out
+    assert "no wait was judged" in out and "same cluster" not in out
+
+
+def test_a_run_that_overload_stretches_without_end_is_stopped(trimtab, write, monkeypatch):
+    monkeypatch.setattr("trimtab.simcore.simulation.MAX_SCRAPES", 100)
+    answer = trimtab("simulate", write(usage="w,0,80000,1Gi,0,0\n"))
+    assert answer.status == 2 and "same units" in answer.err
+
+
+@pytest.mark.parametrize("line", ["simulate trace --jobs-out", "tune trace/pods.csv --out"])
+def test_no_output_replaces_the_trace(trimtab, write, line):
+    write(GANG)
+    answer = trimtab(*line.split(), "trace/pods.csv")
+    assert answer.status == 2 and "it holds the trace" in answer.err
+    assert Path("trace/pods.csv").read_text() == GANG
+
+
+def test_faults_take_dates_and_name_a_misspelt_column(trimtab, write):
+    trace = write(
+        f"{PODS}\na,w,batch,2024-05-31T09:00:00Z,100,1,0\n",
+        "w,2024-05-31T09:00:00Z,8,1Gi,0,0\n",
+        faults="axis,factor,host,start,end\ncpu,0.5,n,2024-05-31T09:00:10Z,2024-05-31T09:00:50Z\n",
+    )
+    answer = trimtab("simulate", trace, "--json")
+    assert answer.json["metrics"]["makespan_s"] == 120
+    assert "faults.csv: ignored the columns 'host'" in answer.err
+
+
+def test_faults_with_dates_need_an_epoch(trimtab, write):
+    answer = trimtab("simulate", write(faults="axis,factor,start\ncpu,0.5,2024-05-31\n"))
+    assert answer.status == 2 and "set epoch" in answer.err
+
+
+def test_a_batch_pod_refused_as_the_run_ends_is_blamed_on_the_policy(trimtab, write):
+    answer = trimtab("simulate", write(f"{PODS}\na,w,batch,0,100,8,0\n"), "--policy=koordinator", "--json")
+    assert [finding["cause"] for finding in answer.json["findings"]] == ["held"]
+
+
+def test_s24_a_wait_for_one_whole_node_is_blamed_on_fragmentation(trimtab, write):
+    nodes = "name,cpu,memory,disk,network\nn,8,32Gi,1M,1M\nm,8,32Gi,1M,1M\n"
+    pods = f"{PODS}\na,w,batch,0,100,5,0\nb,w,batch,0,100,5,0\nc,w,batch,1,100,6,0\n"
+    assert "fragmented" in trimtab("simulate", write(pods, "", nodes=nodes), "--policy=easy").out
+
+
+@pytest.mark.parametrize("option", ["--policy", "--seed"])
+def test_an_overlong_argument_exits_2(trimtab, write, option):
+    assert trimtab("simulate", write(), option, "9" * 400).status == 2

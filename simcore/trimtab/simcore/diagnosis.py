@@ -168,7 +168,7 @@ def _delay(run: Run, obstacle: int | str, moments: list[_Moment]) -> Finding:
     if obstacle == len(run.trace.resources):
         return Finding(FULL, count, f"{who} because nodes were at their limit on the number of pods.")
     cause, text = _full_requests(run, obstacle, moments)
-    if all(_fits_in_total(run, moment) for moment in moments):
+    if cause == FULL and all(_fits_in_total(run, moment) for moment in moments):
         text += " The room was fragmented: the nodes had enough together, but none alone."
     return Finding(cause, count, f"{who} because {text}")
 

@@ -132,3 +132,8 @@ def test_the_report_of_any_queue_is_small_and_has_a_gantt_chart(tmp_path, count,
     page = (tmp_path / "run.html").read_text()
     assert 'alt="Gantt chart"' in page and "short narrow" in page and len(page) < 600_000
     assert ("Queue length over time" in page) == has_overview
+
+
+def test_a_job_of_no_length_may_overtake_at_the_moment_of_arrival():
+    run = schedule([(0, 5, 10, 1, 10), (0, 0, 0, 1, 10)])
+    assert measure(run)["mean_unfair_delay_s"] == 2.5

@@ -30,7 +30,7 @@ def unfair_delays(run: Run, jobs: Jobs) -> tuple[Floats, Floats]:
         if not len(overtaken):
             continue
         present = overtaken - np.searchsorted(np.sort(end_s), ready_s[overtaken], "right")
-        sample = overtaken[:: 1 + int(present.sum()) // MAX_STEPS].copy()
+        sample = overtaken[:: 1 + int(present.clip(min=0).sum()) // MAX_STEPS].copy()
         hosts = np.bincount(run.node[run.queued & (run.trace.pods.queue.codes == queue) & (run.node >= 0)])
         pool = run.trace.nodes.allocatable[np.flatnonzero(hosts)].sum(axis=0) * (1 + ROUNDING)
         fair_s, scratch = np.empty(len(sample)), (np.empty(len(rows), np.int64), heap.new_heap(len(rows)))

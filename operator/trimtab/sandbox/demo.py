@@ -131,11 +131,10 @@ def _place(sandbox: Sandbox, playback: Playback, rows: Ints, scheduler: str) -> 
 def _has_learned(replica: Replica, node_count: int) -> bool:
     """The operator is ready before then, because scheduling must not wait for history."""
     try:
-        text = urllib3.request("GET", f"{replica.monitoring_url}/metrics", timeout=10).data.decode()
+        loaded = replica.metric("trimtab_history_loaded") == 1
+        return loaded and replica.metric("trimtab_measured_nodes", axis="cpu") == node_count
     except urllib3.exceptions.HTTPError:
         return False
-    wanted = {"trimtab_history_loaded 1.0", f'trimtab_measured_nodes{{axis="cpu"}} {node_count:.1f}'}
-    return wanted <= set(text.splitlines())
 
 
 def _is_refused(pod: Manifest) -> bool:

@@ -16,7 +16,8 @@ from unittest.mock import patch
 
 import numpy as np
 
-from trimtab.scoring.policy import Policy, QueuePolicy
+from trimtab.scoring.policy import Policy
+from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.queueing.model import RULES
 from trimtab.scoring.queueing.snapshot import Running, Snapshot, Waiting, decide
 from trimtab.simcore.engine import loop

@@ -1,11 +1,29 @@
 """The common form of documents that people write: camelCase keys, none unknown, errors by key."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
 from trimtab.scoring.errors import InputError
+from trimtab.scoring.resources import parse_quantity
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    return value
+
+
+def _quantity(value: Any) -> Any:
+    return parse_quantity(value) if isinstance(value, str) else _number(value)
+
+
+Number = Annotated[float, BeforeValidator(_number)]
+Count = Annotated[int, BeforeValidator(_number)]
+Quantity = Annotated[
+    float, Field(gt=0), BeforeValidator(_quantity), WithJsonSchema({"x-kubernetes-int-or-string": True})
+]
 
 
 class Document(BaseModel):

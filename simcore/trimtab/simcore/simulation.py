@@ -2,23 +2,20 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.jit import Record
 from trimtab.scoring.policy import Policy
-from trimtab.scoring.queueing.model import IMPOSSIBLE
 from trimtab.scoring.queueing.outlook import Outlook, new_outlook
 from trimtab.scoring.settings import settings_of
 from trimtab.simcore.engine import loop
 from trimtab.simcore.engine.admission import Admission
 from trimtab.simcore.engine.building import MAX_SCRAPES, Arrivals, arrivals_of, build, options_of
 from trimtab.simcore.engine.gangs import build_admission, queued_pods
-from trimtab.simcore.run import Load, Run
+from trimtab.simcore.outcome import run_of, with_plans
+from trimtab.simcore.run import Run
 from trimtab.simcore.traces.model import Trace
 
 if TYPE_CHECKING:
@@ -57,9 +54,9 @@ def simulate(
             )
         if progress:
             progress(_share_done(world, admission))
-    run = _outcome(trace, policy, seed, warmup_s, arrivals, world, admission)
+    run = run_of(trace, policy, seed, warmup_s, arrivals, world, admission)
     if admission:
-        run = _with_plans(run, arrivals, admission, planned_starts)
+        run = with_plans(run, arrivals, admission, planned_starts)
     if warmup_s and run.measured_from_s >= run.last_s:
         lasts_s = run.last_s - run.first_s
         raise InputError(
@@ -82,11 +79,6 @@ def _lay_out(
         raise InputError("the trace has no pods to simulate, or no nodes")
     if seed < 0 or not 0 <= warmup_s < math.inf:
         raise InputError("the seed and the warm-up must be zero or more")
-    if len(trace.predecessors):
-        raise InputError(
-            "the pods' column after makes jobs wait for others, and task graphs are not simulated; "
-            "remove the column to let each job start once it is submitted"
-        )
     settings, options = settings_of(policy), options_of(trace, policy)
     queued = queued_pods(trace, arrivals, policy)
     world = admission = view = None
@@ -110,64 +102,3 @@ def _share_done(world: loop.World | None, admission: Admission | None) -> float:
         return float((world.clock[0].arrived + world.clock[0].finished) / (2 * len(world.truth.tasks)))
     assert admission
     return float((admission.desk[0].arrived + admission.desk[0].finished) / (2 * len(admission.entries)))
-
-
-def _with_plans(run: Run, arrivals: Arrivals, admission: Admission, planned_starts: bool) -> Run:
-    never_fits, planned_s = np.zeros(len(run.node), np.bool_), np.full(len(run.node), np.nan)
-    never_fits[arrivals.order] = admission.queue.jobs["status"][admission.task_jobs] == IMPOSSIBLE
-    planned_s[arrivals.order] = admission.entries["planned_s"][admission.task_jobs]
-    return replace(run, never_fits=never_fits, planned_start_s=planned_s if planned_starts else None)
-
-
-def _outcome(
-    trace: Trace,
-    policy: Policy,
-    seed: int,
-    warmup_s: float,
-    arrivals: Arrivals,
-    world: loop.World | None,
-    admission: Admission | None,
-) -> Run:
-    count, order = len(trace.pods), arrivals.order
-    simulated, node = np.zeros(count, np.bool_), np.full(count, -1)
-    start_s, end_s = np.full(count, np.nan), np.full(count, np.nan)
-    simulated[order] = True
-    if world:
-        tasks = world.truth.tasks
-        node[order], start_s[order], end_s[order] = tasks["node"], tasks["start_s"], tasks["end_s"]
-    elif admission:
-        start_s[order] = admission.entries["start_s"][admission.task_jobs]
-        node[order[admission.pod_tasks]] = admission.queue.plan.pod_nodes
-        node[np.isnan(start_s)], end_s = -1, start_s + arrivals.duration_s
-    lapsed_s = arrivals.submit_s + np.where(trace.pods.is_batch, 0, arrivals.duration_s)
-    first_s, last_s = float(arrivals.submit_s[order[0]]), float(np.fmax(end_s, lapsed_s)[order].max())
-    return Run(
-        trace=trace,
-        policy=policy,
-        seed=seed,
-        first_s=first_s,
-        measured_from_s=first_s + warmup_s,
-        last_s=last_s,
-        simulated=simulated,
-        in_flight=arrivals.in_flight & simulated,
-        submit_s=arrivals.submit_s,
-        start_s=start_s,
-        end_s=end_s,
-        node=node,
-        load=_load(world, last_s) if world and len(trace.usage.time_s) else None,
-    )
-
-
-def _load(world: loop.World, last_s: float) -> Load:
-    hosts, tally = world.truth.hosts, world.truth.tally[0]
-    periods = max(1, math.ceil((last_s - tally.first_s) / tally.period_s))
-    return Load(
-        overloaded_s=hosts["overloaded_s"].copy(),
-        overloads=int(tally.overloads),
-        excess_s=float(tally.excess_s),
-        delivered=tally.delivered.copy(),
-        peak=hosts["peak"].copy(),
-        histogram_s=tally.histogram_s.copy(),
-        heat=hosts["heat"][:, :periods].astype(np.float64),
-        period_s=float(tally.period_s),
-    )

@@ -6,7 +6,7 @@ import pytest
 
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.forecast.run_times import RunTimes
-from trimtab.scoring.policy import Estimates
+from trimtab.scoring.policy.queue import Estimates
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trimtab.scoring.policy import QueuePolicy
+from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.queueing.outlook import Cause
 from trimtab.scoring.queueing.snapshot import Running, Snapshot, Waiting, decide
 

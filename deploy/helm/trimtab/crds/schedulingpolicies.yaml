@@ -191,12 +191,15 @@ spec:
                     - lookahead
                   order:
                     type: string
-                    description: The order within a priority. The expansion factor is wait plus estimate, over the
-                      estimate.
+                    description: 'The order within a priority. The expansion factor is wait plus estimate, over
+                      the estimate. The
+
+                      upward rank is the expected length of the longest chain of jobs that a job begins.'
                     enum:
                     - arrival
                     - shortest
                     - expansion
+                    - upward-rank
                   backfillOrder:
                     type: string
                     description: The order in which `easy` tries the jobs behind the first.
@@ -217,6 +220,46 @@ spec:
                       simulator.
                     minimum: 0
                     maximum: 100000
+                  shredSweeps:
+                    type: boolean
+                    description: Run single tasks of a sweep in holes, before the sweep's own turn.
+                  allocation:
+                    type: object
+                    description: Which nodes a gang gets.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      scheme:
+                        type: string
+                        description: '`buddy` waits for a contiguous, aligned block of nodes. `selective-buddy`
+                          takes one if it is free.'
+                        enum:
+                        - scattered
+                        - buddy
+                        - selective-buddy
+                      topologyKeys:
+                        type: array
+                        description: The labels that put the nodes in order, widest first. Names decide among nodes
+                          with equal labels.
+                        maxItems: 8
+                        items:
+                          type: string
+                  harvest:
+                    type: object
+                    description: Running Jobs that opt in on nodes whose other pods are idle, and yielding when
+                      those wake.
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      enabled:
+                        type: boolean
+                        description: Whether such Jobs may use the room that idle pods have requested.
+                      idleSeconds:
+                        type: number
+                        description: How long a node's other pods must have been idle.
+                        minimum: 0
+                        maximum: 86400
+                      forecast:
+                        type: boolean
+                        description: Prefer the nodes whose TaskVectors say that they will stay idle.
                   estimates:
                     type: object
                     description: The run times that the plan assumes. Nothing is ever stopped for outliving one.

@@ -22,7 +22,7 @@ from trimtab.operator.queues.pools import Members, Pool
 from trimtab.operator.queues.spec import QueueSpec
 from trimtab.operator.queues.table import Table
 from trimtab.scoring.jit import Record
-from trimtab.scoring.policy import QueuePolicy
+from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.resources import CPU
 from trimtab.simcore.kube.identity import workload_of
 from trimtab.simcore.kube.objects import Condition, Job, Meta, Pod

@@ -12,7 +12,7 @@ from trimtab.operator.queues.jobs import Jobs
 from trimtab.operator.queues.pools import Members, Pool
 from trimtab.scoring.forecast.run_times import RunTimes, corrected_s
 from trimtab.scoring.jit import Records
-from trimtab.scoring.policy import QueuePolicy
+from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.queueing import thresholds
 from trimtab.scoring.queueing.model import CATEGORIES, SLOWDOWNS
 from trimtab.scoring.queueing.snapshot import Decision, Reservation, Running, Snapshot, Waiting, decide

@@ -12,7 +12,7 @@ from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.queues.spec import QueueSpec
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.jit import Records
-from trimtab.scoring.policy import QueuePolicy
+from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.queueing.model import CATEGORIES, SLOWDOWNS
 from trimtab.scoring.resources import Bools, Floats, Ints
 from trimtab.scoring.state import MAX_COUNTED

@@ -15,7 +15,7 @@ from trimtab.operator.queues.entries import Entry, Lineage
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.forecast.run_times import RunTimes
 from trimtab.scoring.jit import Records
-from trimtab.scoring.policy import Estimates
+from trimtab.scoring.policy.queue import Estimates
 from trimtab.scoring.queueing import thresholds
 from trimtab.simcore.kube.objects import parse_time_s
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from trimtab.scoring.document import Document
-from trimtab.scoring.policy import Count, Number, Quantity, QueuePolicy
+from trimtab.scoring.document import Count, Document, Number, Quantity
+from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.simcore.policies import BUILT_IN, load_policy
 
 

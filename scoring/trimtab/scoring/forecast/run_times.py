@@ -11,7 +11,7 @@ import numpy as np
 
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.jit import Record, Records, kernel, record
-from trimtab.scoring.policy import Estimates
+from trimtab.scoring.policy.queue import Estimates
 
 DECLARED, RECENT, LEARNED = range(3)
 SOURCES = ("declared", "recent", "learned")

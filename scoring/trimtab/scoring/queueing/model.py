@@ -10,14 +10,14 @@ import numpy as np
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.heap import new_heap
 from trimtab.scoring.jit import Record, Records, record, record_of
-from trimtab.scoring.policy import QueuePolicy
+from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.resources import CPU, Bools, Floats, Ints
 from trimtab.scoring.state import MAX_COUNTED
 
 FCFS, EASY, CONSERVATIVE, SELECTIVE, LOOKAHEAD = range(5)
 DISCIPLINES = ("fcfs", "easy", "conservative", "selective", "lookahead")
-ARRIVAL, SHORTEST, EXPANSION = range(3)
-ORDERS = ("arrival", "shortest", "expansion")
+ARRIVAL, SHORTEST, EXPANSION, UPWARD_RANK = range(4)
+ORDERS = ("arrival", "shortest", "expansion", "upward-rank")
 BYPASSED_FIRST, SELECTED_FIRST, MOST_JOBS, LARGEST_SLOWDOWN = range(4)
 RULES = ("bypassed-first", "selected-first", "most-jobs", "largest-slowdown")
 UNSEEN, WAITING, RESERVED, RUNNING, FINISHED, IMPOSSIBLE = range(6)

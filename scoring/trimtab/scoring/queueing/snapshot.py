@@ -10,7 +10,7 @@ import numpy as np
 
 from trimtab.scoring.forecast.run_times import CORRECTIONS_S
 from trimtab.scoring.jit import Record, Records, threaded_kernel
-from trimtab.scoring.policy import QueuePolicy
+from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.queueing import bookings, capacity, disciplines, model, outlook, promises
 from trimtab.scoring.queueing.model import IMPOSSIBLE, LIVE_DEPTH, NOBODY, RESERVED, WAITING, Queue
 from trimtab.scoring.queueing.outlook import Cause, Outlook

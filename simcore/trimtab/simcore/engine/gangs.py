@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from trimtab.scoring.errors import InputError
 from trimtab.scoring.forecast.run_times import HISTORY, LINEAGE, NO_HISTORY, SOURCES
 from trimtab.scoring.heap import new_heap
 from trimtab.scoring.jit import Records
-from trimtab.scoring.policy import Policy, QueuePolicy
+from trimtab.scoring.policy import Policy
+from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.queueing.model import SHORTEST_S, new_queue, rules_of
 from trimtab.scoring.resources import CPU, Bools, Floats, Ints
 from trimtab.simcore.engine.admission import DESK, ENTRY, Admission
@@ -23,6 +25,11 @@ def is_queue_policy(policy: Policy) -> bool:
 
 def queued_pods(trace: Trace, arrivals: Arrivals, policy: Policy) -> Bools:
     """Services are never held, and nor is a pod that was already running."""
+    if len(trace.predecessors):
+        raise InputError(
+            "the pods' column after makes jobs wait for others, and task graphs are not simulated; "
+            "remove the column to let each job start once it is submitted"
+        )
     pods = trace.pods
     chosen = pods.is_batch & (pods.queue.codes != NONE)
     if not chosen.any() and is_queue_policy(policy):

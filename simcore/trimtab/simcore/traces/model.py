@@ -76,6 +76,8 @@ class Pods:
     limits: Floats  # [pod, 2] cpu and memory; NaN where there is none
     priority: Ints
     job: Coded[str]  # pods that share a job start together
+    is_sweep: Bools  # its job's pods are independent tasks, which need not start together
+    is_harvester: Bools  # it may use the room of idle pods, and be stopped when they wake
     queue: Coded[str]
     user: Coded[str]
     estimate_s: Floats  # the declared run time; NaN where there is none
@@ -109,6 +111,7 @@ class Pods:
             "limits": np.broadcast_to(np.nan, (count, 2)),
             "priority": np.broadcast_to(np.int64(0), count),
             **dict.fromkeys(("job", "queue", "user", "selector"), Coded(no_code, ())),
+            **dict.fromkeys(("is_sweep", "is_harvester"), np.broadcast_to(False, count)),
             "estimate_s": no_number,
             "recorded_node": no_code,
             "recorded_start_s": no_number,

@@ -10,7 +10,7 @@ import numpy as np
 from trimtab.scoring.forecast.run_times import corrected_s
 from trimtab.scoring.forecast.waits.snapshot import Snapshot
 from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel, record
-from trimtab.scoring.policy import Estimates, QueuePolicy
+from trimtab.scoring.policy.queue import Estimates, QueuePolicy
 from trimtab.scoring.queueing import capacity
 from trimtab.scoring.queueing.model import Plan, new_queue
 from trimtab.scoring.resources import CPU, Floats, Ints

@@ -1,0 +1,82 @@
+"""The settings of a queue. A Queue may carry its own in place of the Policy's."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from trimtab.scoring.document import Count, Document, Number
+from trimtab.scoring.policy.harvest import Harvest
+
+
+class Estimates(Document):
+    """The run times that the plan assumes. Nothing is ever stopped for outliving one."""
+
+    source: Literal["declared", "recent", "learned"] = "declared"
+    """`declared` is the job's limit, or `learned` if it has none. `recent` is the mean of the user's last two
+    runs. `learned` weighs earlier runs of the workload and of the user. Neither goes above the limit."""
+    limit_once_running: bool = False
+    """Plan a job that has started by its limit, so that a prediction serves only to get it started."""
+    unknown_seconds: Number = Field(default=604_800, ge=1, le=31_536_000)
+    """For a job with no limit and no history."""
+
+
+class Selective(Document):
+    """The expansion factor above which `selective` gives a job its reservation."""
+
+    adaptive: bool = True
+    """Use the mean slowdown of the well-estimated jobs that have finished, once there are any."""
+    per_category: bool = False
+    """Keep a threshold for each category. Short is at most an hour, and narrow at most 8 cores."""
+    threshold: Number = Field(default=5, ge=0, le=1e9)
+    """The fixed threshold for all jobs."""
+    short_narrow: Number = Field(default=10, ge=0, le=1e9)
+    """The fixed threshold of this category."""
+    short_wide: Number = Field(default=20, ge=0, le=1e9)
+    """The fixed threshold of this category."""
+    long_narrow: Number = Field(default=1.5, ge=0, le=1e9)
+    """The fixed threshold of this category."""
+    long_wide: Number = Field(default=3, ge=0, le=1e9)
+    """The fixed threshold of this category."""
+
+
+class Lookahead(Document):
+    """How `lookahead` picks the set of jobs that fills the free room best."""
+
+    depth: Count = Field(default=50, ge=1, le=500)
+    """How many of the jobs that could start it weighs."""
+    rule: Literal["bypassed-first", "selected-first", "most-jobs", "largest-slowdown"] = "largest-slowdown"
+    """The choice among equally full sets. The first two favour the front and the back of the queue."""
+
+
+class Allocation(Document):
+    """Which nodes a gang gets."""
+
+    scheme: Literal["scattered", "buddy", "selective-buddy"] = "scattered"
+    """`buddy` waits for a contiguous, aligned block of nodes. `selective-buddy` takes one if it is free."""
+    topology_keys: tuple[str, ...] = Field(default=("topology.kubernetes.io/zone",), max_length=8)
+    """The labels that put the nodes in order, widest first. Names decide among nodes with equal labels."""
+
+
+class QueuePolicy(Document):
+    """When queued Jobs start. The defaults are EASY backfilling with the shortest job backfilled first."""
+
+    discipline: Literal["fcfs", "easy", "conservative", "selective", "lookahead"] = "easy"
+    """Who may overtake: under `fcfs` nobody, and otherwise any job that delays no reservation. `easy` and
+    `lookahead` reserve for the first job, `conservative` for all, `selective` for those that have waited."""
+    order: Literal["arrival", "shortest", "expansion", "upward-rank"] = "arrival"
+    """The order within a priority. The expansion factor is wait plus estimate, over the estimate. The
+    upward rank is the expected length of the longest chain of jobs that a job begins."""
+    backfill_order: Literal["queue", "shortest"] = "shortest"
+    """The order in which `easy` tries the jobs behind the first."""
+    seniority_seconds: Number = Field(default=0, ge=0, le=31_536_000)
+    """Jobs that have waited this long go first within their priority, oldest first. Under `easy`, others
+    then overtake them only by their limit, and not by a prediction. 0 turns it off."""
+    reservation_depth: Count = Field(default=0, ge=0, le=100_000)
+    """The most reservations held at once. 0 means 100 in a cluster, and no limit in the simulator."""
+    shred_sweeps: bool = False
+    """Run single tasks of a sweep in holes, before the sweep's own turn."""
+    allocation: Allocation = Allocation()
+    harvest: Harvest = Harvest()
+    estimates: Estimates = Estimates()
+    selective: Selective = Selective()
+    lookahead: Lookahead = Lookahead()

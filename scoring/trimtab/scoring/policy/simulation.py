@@ -1,0 +1,41 @@
+"""The settings that only the simulator reads."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from trimtab.scoring.document import Count, Document, Number
+
+
+class Baseline(Document):
+    """Settings of the schedulers that the simulator compares Trimtab with. The defaults are their own."""
+
+    target_cpu_percent: Number = Field(default=40, ge=1, le=99)
+    """`trimaran-tlp` packs nodes up to this."""
+    risk_margin: Number = Field(default=1, ge=0, le=100)
+    """`trimaran-lvrb` multiplies a node's deviation by this."""
+    risk_sensitivity: Number = Field(default=1, ge=0.1, le=10)
+    """`trimaran-lvrb` takes this root of a node's deviation."""
+    cpu_threshold_percent: Number = Field(default=65, ge=1, le=1000)
+    """`koordinator` refuses a node above this."""
+    memory_threshold_percent: Number = Field(default=95, ge=1, le=1000)
+    """`koordinator` refuses a node above this."""
+    load_aware_weight: Count = Field(default=1, ge=1, le=100)
+    """The weight of `koordinator` beside the stock scorers."""
+    learned_estimates: bool = False
+    """Give `koordinator` Trimtab's profiles in place of its fixed shares of the request."""
+    right_size_requests: bool = False
+    """Replace each request by the workload's learned 90th percentile plus 15%, as an autoscaler would."""
+
+
+class Simulation(Document):
+    """What the simulator assumes about the cluster around Trimtab. The operator ignores it."""
+
+    metrics_delay_seconds: Number = Field(default=30, ge=0, le=900)
+    """The age of a reading when it arrives."""
+    percentage_of_nodes_to_score: Count = Field(default=0, ge=0, le=100)
+    """As in kube-scheduler, where 0 lets the size of the cluster decide."""
+    balanced_allocation: Literal["level", "improvement"] = "level"
+    """kube-scheduler 1.34 scores a node's balance with the pod. Later ones score the change in it."""
+    queue_batch_pods: bool = False
+    """Queue every batch pod of a trace that names no queue. Any change to `queue` implies it."""

@@ -20,6 +20,7 @@ class Cause(IntEnum):
     WOULD_DELAY = 5  # it fits now, but would still run when a reservation begins
     UNKNOWN_RUN_TIME = 6  # the same, but only because it has no limit and no history
     NOT_ITS_TURN = 7  # it would delay nobody, but the discipline forbids overtaking
+    NO_BLOCK = 8  # it has room now, but not in one block of nodes
 
 
 class Outlook(NamedTuple):

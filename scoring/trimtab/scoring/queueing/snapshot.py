@@ -33,6 +33,8 @@ class Waiting(NamedTuple):
     priority: Ints
     estimate_s: Floats  # NaN if unknown
     limit_s: Floats | None = None  # as declared, or NaN; it matters only under `seniority_seconds`
+    is_sweep: Bools | None = None  # its `pods` are the tasks that could start now, together or not
+    upward_rank_s: Floats | None = None  # it matters only under `order: upward-rank`
 
 
 class Reservation(NamedTuple):
@@ -48,6 +50,7 @@ class Snapshot(NamedTuple):
     waiting: Waiting
     reservations: Mapping[int, Reservation] = {}  # by job, from the last pass
     slowdowns: Records | None = None  # SLOWDOWNS, kept with `thresholds.learn`, for adaptive thresholds
+    topology: Ints | None = None  # [node] from `topology.places`; by default the nodes are in order
 
 
 class Decision(NamedTuple):
@@ -57,6 +60,9 @@ class Decision(NamedTuple):
     start_s: Floats  # [job] now, reserved or projected; infinite if none can be given
     causes: list[Cause]  # [job]
     blockers: Ints  # [job] the job that it would delay or has to follow, or NOBODY
+    # The nodes of single tasks that start now, by sweep. All else that is said of such a sweep is about its
+    # other tasks. One whose last task starts is in `admitted` instead, with all that start now.
+    shredded: dict[int, list[int]] = {}
 
 
 def decide(snapshot: Snapshot, policy: QueuePolicy) -> Decision:

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,23 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests of a cluster mostly wait, so `make test` runs three lanes side by side."""
+    for item in items:
+        if "installed" in item.fixturenames:
+            lane = "shared-sandbox"
+        else:
+            lane = "own-sandbox" if item.path.parent.name == "e2e" else "offline"
+        item.add_marker(pytest.mark.xdist_group(lane))
+
+
+def pytest_runtest_setup(item):
+    """The offline lane compiles and computes, which must not make the others' servers miss timeouts."""
+    if "PYTEST_XDIST_WORKER" in os.environ and item.get_closest_marker("xdist_group").args == ("offline",):
+        os.setpriority(os.PRIO_PROCESS, 0, 19)
 
 
 @pytest.fixture(scope="session")

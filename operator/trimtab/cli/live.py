@@ -70,10 +70,13 @@ def release(
         gates.remove_webhook(api, remove_webhook)
     pods, pod_errors = gates.release_all(api, namespace)
     print(f"Released {counted(pods, 'pod')}.")
-    jobs, job_errors = release_jobs(api, namespace)
-    if jobs:
-        print(f"Released {counted(jobs, 'Job')}.")
-    if errors := pod_errors + job_errors:
+    released = release_jobs(api, namespace)
+    if released.jobs:
+        print(f"Released {counted(released.jobs, 'Job')}.")
+    for job in released.ungranted:
+        name = f"{job.metadata.namespace}/{job.metadata.name}"
+        print(f"Left {name} suspended: it has no grant, and a copy may be running in another cluster.")
+    if errors := pod_errors + released.errors:
         raise TrimtabError(f"{len(errors):,} still held, the first because of {errors[0]}")
 
 

@@ -9,17 +9,17 @@ from trimtab.operator.api.client import MERGE_PATCH, ApiError
 from trimtab.operator.api.events import Events
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.metrics import Metrics
-from trimtab.operator.queues import marks
+from trimtab.operator.queues import marks, offers
 from trimtab.operator.queues.entries import Entry
 from trimtab.operator.queues.jobs import Jobs
-from trimtab.operator.queues.marks import Admission, Patch, Retry, Stage
-from trimtab.operator.queues.pools import Pool
+from trimtab.operator.queues.marks import Admission, Patch, Stage
 from trimtab.operator.queues.spec import QueueSpec
 from trimtab.operator.queues.wording import STAGES
 from trimtab.simcore.kube.jobs import has_condition
 
 PARALLEL_WRITES = 8
-RETRY_S, REFUSED_S, LONGEST_BACKOFF_S = 1.0, 60.0, 3600.0
+RETRY_S, REFUSED_S = 1.0, 60.0
+_ASSUMED = ("admitted", "offered")  # these are counted before they are written
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Admitter:
     _slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(PARALLEL_WRITES))
     _writes: set[asyncio.Task[None]] = field(default_factory=set)
 
-    def admit(self, entry: Entry, pool: Pool, nodes: list[str | None], now_s: float) -> None:
+    def admit(self, entry: Entry, spec: QueueSpec, nodes: list[str | None], now_s: float) -> None:
         job = entry.job
         admission = Admission(
             time=round(now_s, 3),
@@ -40,12 +40,16 @@ class Admitter:
             estimate_seconds=None if math.isnan(entry.estimate_s) else entry.estimate_s,
             finished_before=job.status.succeeded + job.status.failed,
             own_affinity=job.spec.template.spec.affinity.node_affinity.required,
+            offered=marks.awaits_grant(job),
         )
         self.jobs.assume(entry, admission)
-        self._send(entry, "admitted", marks.admitting(job, admission, pool.spec.node_selector))
+        if admission.offered:
+            self._send(entry, "offered", offers.offering(job, admission))
+        else:
+            self._send(entry, "admitted", marks.admitting(job, admission, spec.node_selector))
 
     def release(self, entry: Entry) -> None:
-        if not entry.writing:
+        if not entry.writing and not marks.awaits_grant(entry.job):
             self._send(entry, "released", marks.releasing(entry.job))
 
     def attend(self, entry: Entry, spec: QueueSpec, now_s: float) -> None:
@@ -54,6 +58,8 @@ class Admitter:
             return
         if entry.stage == Stage.ADMITTED and entry.admission:
             self._roll_back_if_stuck(entry, entry.admission, spec, now_s)
+        elif entry.stage == Stage.OFFERED and entry.admission:
+            self._follow_offer(entry, entry.admission, spec, now_s)
         elif entry.stage == Stage.WITHDRAWN and entry.admission:
             self._requeue_once_gone(entry, entry.admission)
         elif entry.obstacle and entry.obstacle[0] != "BackingOff":
@@ -67,6 +73,13 @@ class Admitter:
             entry.warned.add(reason)
             self.events.warn(entry.job.metadata, reason, message, "batch/v1", "Job")
 
+    def _follow_offer(self, entry: Entry, offer: Admission, spec: QueueSpec, now_s: float) -> None:
+        if not marks.awaits_grant(entry.job):
+            self.admit(entry, spec, offers.offered_nodes(offer), now_s)
+        elif now_s - offer.time >= spec.start_timeout_seconds:
+            self._send(entry, "lapsed", offers.lapsing(entry.job, spec.start_timeout_seconds, now_s))
+            self.warn(entry, "OfferLapsed", f"No grant came within {spec.start_timeout_seconds:g} s.")
+
     def _roll_back_if_stuck(self, entry: Entry, admission: Admission, spec: QueueSpec, now_s: float) -> None:
         """Once a Job has started whole, it is taken back only if that stops no pod."""
         crew, scaling = self.jobs.crews.of(entry.uid), None if admission.nodes else spec.scaling
@@ -78,9 +91,8 @@ class Admitter:
             return
         if has_condition(entry.job, "Suspended"):
             return  # the Job controller has yet to resume it, and to renew its start time
-        attempts = marks.retry_of(entry.job).attempts
-        rest_s = min(timeout_s * 2 ** min(attempts, 12), LONGEST_BACKOFF_S)
-        retry = Retry(attempts + 1, round(now_s + rest_s))
+        retry = marks.next_retry(entry.job, timeout_s, now_s)
+        rest_s = retry.not_before - round(now_s)
         self._send(entry, "rolled_back", marks.withdrawing(entry.job, admission, retry))
         entry.warned.discard("RolledBack")
         progress = f"{len(crew.bound)} of its {admission.pods} pods had a node after {timeout_s:g} s"
@@ -118,7 +130,7 @@ class Admitter:
                     return  # the watch is about to say what became of it
                 if 400 <= error.status < 500 and error.status != 429:
                     self.warn(entry, "WriteRefused", f"Trimtab could not change the Job: {error}"[:1000])
-                    if action == "admitted" and is_current():
+                    if action in _ASSUMED and is_current():
                         entry.not_before_s = (entry.admission.time if entry.admission else 0) + REFUSED_S
                     else:
                         await asyncio.sleep(REFUSED_S)
@@ -131,5 +143,5 @@ class Admitter:
                 return
         if is_current():
             entry.writing = False
-            if action == "admitted":
+            if action in _ASSUMED:
                 self.jobs.assume(entry, None)

@@ -48,7 +48,7 @@ class Entry:
     arrival: int  # creation times are whole seconds
     writing: bool = False  # a patch for this version of the Job has gone out
     started: bool = False  # all its pods have been bound since it was admitted
-    not_before_s: float = 0.0
+    not_before_s: float = 0.0  # after a refused write
     estimate_s: float = math.nan
     places: list[tuple[str, int]] = field(default_factory=list)  # its keys among the holds
     obstacle: tuple[str, str] | None = None  # a reason and message, while it cannot be planned
@@ -72,6 +72,10 @@ class Entry:
     @property
     def submit_s(self) -> float:
         return parse_time_s(self.job.metadata.creation_timestamp) or 0.0
+
+    @property
+    def rests_until_s(self) -> float:
+        return max(self.not_before_s, marks.retry_of(self.job).not_before)
 
     @property
     def start_s(self) -> float:

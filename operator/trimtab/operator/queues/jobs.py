@@ -77,7 +77,6 @@ class Jobs:
             entry.writing, entry.started = False, entry.started and stage == Stage.ADMITTED
         else:
             entry = self.entries[job.metadata.uid] = Entry(job, ask, stage, admission, next(self._arrivals))
-        entry.not_before_s = max(entry.not_before_s, marks.retry_of(job).not_before)
         if (
             admission
             and has_condition(job, "Complete")
@@ -101,7 +100,8 @@ class Jobs:
 
     def assume(self, entry: Entry, admission: Admission | None) -> None:
         """Count an admission before its write, or take it back. The Job's next version overrules this."""
-        entry.stage, entry.admission = Stage.ADMITTED if admission else Stage.WAITING, admission
+        entry.stage = (Stage.OFFERED if admission.offered else Stage.ADMITTED) if admission else Stage.WAITING
+        entry.admission = admission
         self.touch(entry.uid)
 
     def planned_node(self, pod: Pod, offered: Collection[str]) -> str | None:
@@ -129,7 +129,7 @@ class Jobs:
 
     def _enter(self, entry: Entry, now_s: float) -> None:
         entry.obstacle = None
-        if entry.stage == Stage.ADMITTED and entry.admission:
+        if entry.stage in (Stage.ADMITTED, Stage.OFFERED) and entry.admission:
             self._hold_room(entry, entry.admission, now_s)
             self._follow_reports(entry)
         elif entry.stage == Stage.WAITING:
@@ -149,7 +149,7 @@ class Jobs:
             entry.obstacle = ("PriorityClassNotFound", f"There is no PriorityClass {class_name!r} yet.")
         elif entry.ask.pods > MAX_GANG:
             entry.obstacle = ("TooLarge", f"A queued Job may run at most {MAX_GANG:,} pods at once.")
-        elif now_s < entry.not_before_s:
+        elif now_s < entry.rests_until_s:
             entry.obstacle = ("BackingOff", "It could not be started, and rests before its next attempt.")
         else:
             entry.estimate_s = self._run_times.estimate_s(pool.policy.estimates, entry.ask.lineage)

@@ -22,12 +22,16 @@ ADMISSION = "trimtab.dev/admission"
 RETRY = "trimtab.dev/retry"
 RELEASED = "trimtab.dev/released"
 ADMITTED_BY = "trimtab.dev/admitted-by"  # on the template, and so on each pod
+SUBMISSION = "trimtab.dev/submission"  # on each copy of a Job that is queued in several clusters
+OFFERED = "trimtab.dev/offered"
+GRANTED = "trimtab.dev/granted"  # only the submitter writes it
 
 JOBS = "/apis/batch/v1/jobs"
 _KUEUE = "kueue.x-k8s.io/queue-name"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 MAX_GANG = 20_000  # the plan has a row for each pod
+LONGEST_REST_S = 3600.0
 
 Patch: TypeAlias = dict[str, Any]
 # Whoever may edit a Job may edit its annotations, so one with a number out of range counts as none.
@@ -38,6 +42,7 @@ _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
 
 class Stage(StrEnum):
     WAITING = "Waiting"
+    OFFERED = "Offered"  # it has room, and stays suspended until its submitter grants it
     ADMITTED = "Admitted"
     WITHDRAWN = "Withdrawn"  # suspended again after a failed start, until its pods have gone
     PAUSED = "Paused"  # by its user, after it had started
@@ -56,11 +61,13 @@ class Admission(msgspec.Struct, rename="camel", frozen=True):
     finished_before: _Count = 0  # pods, in earlier attempts
     own_affinity: NodeSelector | None = None
     withdrawn: bool = False
+    offered: bool = False
 
 
 class Retry(msgspec.Struct, rename="camel", frozen=True):
     attempts: _Count = 0
     not_before: _Seconds = 0.0
+    lapsed: bool = False  # they were offers, so a grant ends the rest
 
 
 def path_of(job: Job) -> str:
@@ -76,9 +83,21 @@ def admission_of(job: Job) -> Admission | None:
 
 def retry_of(job: Job) -> Retry:
     try:
-        return msgspec.json.decode(job.metadata.annotations[RETRY], type=Retry)
+        retry = msgspec.json.decode(job.metadata.annotations[RETRY], type=Retry)
     except (KeyError, msgspec.DecodeError, RecursionError):
         return Retry()
+    return Retry() if retry.lapsed and not awaits_grant(job) else retry
+
+
+def next_retry(job: Job, timeout_s: float, now_s: float, lapsed: bool = False) -> Retry:
+    attempts = retry_of(job).attempts
+    rest_s = min(timeout_s * 2 ** min(attempts, 12), LONGEST_REST_S)
+    return Retry(attempts + 1, round(now_s + rest_s), lapsed)
+
+
+def awaits_grant(job: Job) -> bool:
+    """Nothing of ours may resume such a Job, since a copy of it may be running elsewhere."""
+    return SUBMISSION in job.metadata.annotations and job.metadata.annotations.get(GRANTED) != "true"
 
 
 def stage_of(job: Job, scheduler_name: str) -> Stage:
@@ -89,6 +108,8 @@ def stage_of(job: Job, scheduler_name: str) -> Stage:
         return Stage.ENDED
     if job.spec.template.spec.scheduler_name != scheduler_name:
         return Stage.OTHER_SCHEDULER
+    if admission and admission.offered:
+        return Stage.OFFERED if job.spec.suspend else Stage.NOT_HELD
     if admission and not admission.withdrawn:
         return Stage.PAUSED if job.spec.suspend else Stage.ADMITTED
     if not job.spec.suspend:
@@ -110,12 +131,14 @@ def admitting(job: Job, admission: Admission, pool_labels: Mapping[str, str]) ->
         narrow = [replace(term, match_expressions=term.match_expressions + pool) for term in terms]
     required = NodeSelector(tuple(narrow)) if admission.nodes or pool_labels else own
     template = _template(required, job.metadata.labels[QUEUE])
-    return _patch(job, ERASED | {ADMISSION: _text(admission)}, suspend=False, template=template)
+    return guarded(
+        job, ERASED | {ADMISSION: text(admission), OFFERED: None}, suspend=False, template=template
+    )
 
 
 def withdrawing(job: Job, admission: Admission, retry: Retry) -> Patch:
-    marks = {ADMISSION: _text(replace(admission, withdrawn=True)), RETRY: _text(retry)}
-    return _patch(job, marks, suspend=True)
+    marks = {ADMISSION: text(replace(admission, withdrawn=True)), RETRY: text(retry)}
+    return guarded(job, marks, suspend=True)
 
 
 def forgetting_start(job: Job) -> Patch:
@@ -124,28 +147,32 @@ def forgetting_start(job: Job) -> Patch:
 
 
 def requeueing(job: Job, admission: Admission) -> Patch:
-    return _patch(job, {ADMISSION: None}, template=_template(admission.own_affinity, None))
+    return guarded(job, {ADMISSION: None}, template=_template(admission.own_affinity, None))
 
 
 def releasing(job: Job) -> Patch:
     admission = admission_of(job)
-    unpinned = {"template": _template(admission.own_affinity, None)} if admission else {}
-    return _patch(job, ERASED | {ADMISSION: None, RELEASED: "true"}, suspend=False, **unpinned)
+    unpinned = (
+        {"template": _template(admission.own_affinity, None)} if admission and not admission.offered else {}
+    )
+    return guarded(
+        job, ERASED | {ADMISSION: None, OFFERED: None, RELEASED: "true"}, suspend=False, **unpinned
+    )
 
 
 def _template(required: NodeSelector | None, queue: str | None) -> Patch:
     return {
         "metadata": {"annotations": {ADMITTED_BY: queue}},
-        "spec": {"affinity": {"nodeAffinity": {_REQUIRED: msgspec.json.decode(_text(required))}}},
+        "spec": {"affinity": {"nodeAffinity": {_REQUIRED: msgspec.json.decode(text(required))}}},
     }
 
 
-def _patch(job: Job, annotations: Mapping[str, str | None], **spec: Any) -> Patch:
+def guarded(job: Job, annotations: Mapping[str, str | None], **spec: Any) -> Patch:
     return {
         "metadata": {"resourceVersion": job.metadata.resource_version, "annotations": annotations},
         "spec": spec,
     }
 
 
-def _text(value: Any) -> str:
+def text(value: Any) -> str:
     return msgspec.json.encode(value).decode()

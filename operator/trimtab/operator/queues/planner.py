@@ -19,7 +19,7 @@ from trimtab.operator.queues.entries import estimate_text, stated_estimate_s
 from trimtab.operator.queues.holds import Newcomer
 from trimtab.operator.queues.jobs import JOBS_PER_TURN, Jobs
 from trimtab.operator.queues.marks import ESTIMATE, Stage
-from trimtab.operator.queues.passes import Plan, gather, make_plan
+from trimtab.operator.queues.passes import Inputs, Plan, gather, make_plan
 from trimtab.operator.queues.pools import Pool, Pools
 from trimtab.operator.queues.revisions import revisions
 from trimtab.operator.queues.run_times import RunTimeStore
@@ -83,6 +83,9 @@ class Planner:
         self.plans, self.planned_s, self._last_newcomers = plans, time.time(), newcomers
         self._publish_room()
 
+    def inputs_of(self, pool: Pool) -> Inputs:
+        return gather(pool, self.jobs, self._cluster, time.time())
+
     async def _catch_up(self) -> None:
         await self.jobs.settle()
         while self.pools.refresh():
@@ -93,7 +96,7 @@ class Planner:
     async def _plan(self, pool: Pool) -> Plan | None:
         if not self.jobs.waiting.rows.by_key and not self.jobs.watched:
             return None
-        inputs = gather(pool, self.jobs, self._cluster, time.time())
+        inputs = self.inputs_of(pool)
         if not len(inputs.waiting) and not inputs.holds["awaited"].any():
             return None
         try:
@@ -109,7 +112,7 @@ class Planner:
             entry = plan.entries[row]
             unchanged = entry.ask is asks[row] and entry.queue == pool.name and entry.uid in self.jobs.entries
             if unchanged and entry.stage == Stage.WAITING and not entry.writing and self._acts:
-                self._admitter.admit(entry, pool, plan.nodes_of(nodes), time.time())
+                self._admitter.admit(entry, pool.spec, plan.nodes_of(nodes), time.time())
             if count % JOBS_PER_TURN == 0:
                 await asyncio.sleep(0)
         for count, (entry, cause) in enumerate(zip(plan.entries, plan.decision.causes, strict=True), 1):
@@ -130,10 +133,12 @@ class Planner:
         entries = self.jobs.watched if active else self.jobs.entries
         for count, entry in enumerate(list(entries.values()), 1):
             now_s, pool = time.time(), self.pools.by_name.get(entry.queue)
-            if entry.obstacle and entry.obstacle[0] == "BackingOff" and entry.not_before_s <= now_s:
+            if entry.obstacle and entry.obstacle[0] == "BackingOff" and entry.rests_until_s <= now_s:
                 self.jobs.touch(entry.uid)
             # Shadow mode still undoes a failed start, or the Job would stay tied to its planned nodes.
-            if self._lease.held and (active or entry.stage in (Stage.ADMITTED, Stage.WITHDRAWN)):
+            if self._lease.held and (
+                active or entry.stage in (Stage.OFFERED, Stage.ADMITTED, Stage.WITHDRAWN)
+            ):
                 self._admitter.attend(entry, pool.spec if pool else _WITHOUT_A_QUEUE, now_s)
             elif self._lease.held and entry.stage == Stage.WAITING:
                 self._admitter.release(entry)

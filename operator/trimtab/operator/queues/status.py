@@ -1,4 +1,4 @@
-"""Each Queue's status and gauges. They hold counts alone; the plan is served on demand."""
+"""Each Queue's status and gauges. They hold totals alone; the plan is served on demand."""
 
 import asyncio
 from contextlib import suppress
@@ -11,7 +11,9 @@ from trimtab.operator.api.conditions import conditions_of
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.metrics import Metrics
 from trimtab.operator.queues.jobs import ALREADY_ADMITTED
+from trimtab.operator.queues.load import has_moved, load_of
 from trimtab.operator.queues.planner import Planner
+from trimtab.operator.threads import off_loop
 from trimtab.scoring.queueing.outlook import Cause
 
 QUEUES = f"{OWN_API}/queues"
@@ -28,11 +30,19 @@ async def publish_statuses(planner: Planner, writer: Writer, metrics: Metrics) -
         for name, by_state in counts.items():
             if (body := planner.pools.objects.get(name)) and writer.lease.held:
                 status = _status(planner, body) | by_state
-                if status != body.get("status"):
+                if pool := planner.pools.by_name.get(name):
+                    status |= await off_loop(load_of, planner.inputs_of(pool), planner.plans.get(name))
+                if _is_news(status, body.get("status", {})):
                     patch = [{"op": "add", "path": "/status", "value": status}]
                     with suppress(ApiError):
                         await writer.write("queue", "PATCH", f"{QUEUES}/{name}/status", patch, JSON_PATCH)
         await asyncio.sleep(EVERY_S)
+
+
+def _is_news(status: dict[str, Any], stored: dict[str, Any]) -> bool:
+    if "loadSeconds" in status and not has_moved(stored.get("loadSeconds"), status["loadSeconds"]):
+        status = status | {"loadSeconds": stored["loadSeconds"]}
+    return status != stored
 
 
 def _counts(planner: Planner, name: str) -> dict[str, int]:

@@ -27,6 +27,7 @@ CAUSES = {
 
 STAGES = {
     Stage.WAITING: "It has just arrived, and the next pass will plan it.",
+    Stage.OFFERED: "It has room here, and starts if its submitter grants it.",
     Stage.ADMITTED: "It has been admitted.",
     Stage.WITHDRAWN: "It did not start whole, and rejoins the queue once its pods have gone.",
     Stage.PAUSED: "It was suspended after it had started, and stays so until its user resumes it.",

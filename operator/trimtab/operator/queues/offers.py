@@ -1,0 +1,25 @@
+"""A site's part in running a Job that is queued in several clusters: it offers, and the submitter grants.
+
+An offer is an admission that leaves the Job suspended. It holds the room until the grant comes, or it lapses.
+"""
+
+from collections import Counter
+
+from trimtab.operator.forecasts.model import ERASED
+from trimtab.operator.queues import marks
+from trimtab.operator.queues.marks import ADMISSION, OFFERED, RETRY, Admission, Patch
+from trimtab.simcore.kube.objects import Job
+
+
+def offering(job: Job, admission: Admission) -> Patch:
+    return marks.guarded(job, ERASED | {ADMISSION: marks.text(admission), OFFERED: str(int(admission.time))})
+
+
+def lapsing(job: Job, timeout_s: float, now_s: float) -> Patch:
+    """Without a rest it would be offered again at once, and a dead submitter would hold the room for ever."""
+    retry = marks.next_retry(job, timeout_s, now_s, lapsed=True)
+    return marks.guarded(job, {ADMISSION: None, OFFERED: None, RETRY: marks.text(retry)})
+
+
+def offered_nodes(offer: Admission) -> list[str | None]:
+    return [*Counter(offer.nodes).elements()] or [None] * offer.pods

@@ -1,0 +1,82 @@
+"""A site offers room to a copy, and resumes it only once its submitter has granted it."""
+
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from tests.queued import Queued, job_json
+from trimtab.operator.queues import marks
+from trimtab.operator.queues.load import has_moved, load_of
+from trimtab.operator.queues.release import release_jobs
+from trimtab.scoring.policy import Policy
+
+
+@pytest.fixture
+def queued(live):
+    live.add_nodes("a", cores=8)
+    return Queued(live.cluster)
+
+
+def copy_json(name="copy", granted=None):
+    manifest = job_json(name, 8)
+    manifest["metadata"]["annotations"] = {marks.SUBMISSION: "s1", marks.GRANTED: granted or ""}
+    return manifest
+
+
+def test_an_offer_holds_room_under_a_new_leader_and_a_grant_resumes_it_there(queued):
+    copy = queued.see(copy_json())
+    queued.settle()
+    assert copy["spec"]["suspend"]
+    assert int(copy["metadata"]["annotations"][marks.OFFERED]) == pytest.approx(time.time(), abs=60)
+
+    leader = Queued(queued.cluster)
+    leader.see(job_json("other", 8))
+    leader.see(copy)
+    assert {name: view.reason for name, view in leader.settle().items()} == {
+        "copy": "Offered",
+        "other": "RunningJobs",
+    }
+    copy["metadata"]["annotations"][marks.GRANTED] = "true"
+    leader.see(copy)
+    assert leader.settle()["copy"].nodes == ["a"]
+    assert leader.resumed() == ["copy"]
+
+
+def test_a_lapsed_offer_frees_its_room_and_a_late_grant_ends_its_rest(queued, monkeypatch):
+    copy = queued.see(copy_json())
+    queued.see(job_json("other", 8))
+    queued.settle()
+    later_s = time.time() + 121
+    monkeypatch.setattr(time, "time", lambda: later_s)
+    assert queued.settle()["copy"].reason == "BackingOff"
+    assert queued.resumed() == ["other"]
+    assert marks.OFFERED not in copy["metadata"]["annotations"]
+    copy["metadata"]["annotations"][marks.GRANTED] = "true"
+    queued.see(copy)
+    assert queued.settle()["copy"].reason == "RunningJobs"
+
+
+def test_neither_shadow_mode_nor_release_resumes_a_copy_without_a_grant(queued):
+    copies = [copy_json("none"), copy_json("odd", "True"), copy_json("granted", "true")]
+    paths = []
+    api = SimpleNamespace(items=lambda *_: copies, call=lambda method, path, *_: paths.append(path))
+    released = release_jobs(api)
+    assert [job.metadata.name for job in released.ungranted] == ["none", "odd"]
+    assert [path.rpartition("/")[2] for path in paths] == ["granted"]
+
+    queued.cluster.tables.policy = Policy(mode="shadow")
+    for copy in copies:
+        queued.see(copy)
+    queued.settle()
+    assert queued.resumed() == ["granted"]
+
+
+def test_the_load_is_the_work_left_over_the_cores_and_is_not_rewritten_as_it_drifts(queued):
+    for name, cores, limit_s in (("running", 8, 1000), ("waiting", 4, 600), ("never", 9, 5000)):
+        queued.see(job_json(name, cores, limit_s=limit_s))
+    queued.settle()
+    planner = queued.planner
+    load = load_of(planner.inputs_of(planner.pools.by_name["batch"]), planner.plans["batch"])
+    assert load == {"cores": 8, "loadSeconds": pytest.approx(1300, abs=30)}
+    assert [has_moved(1300, true_s) for true_s in (1250, 1100, 0)] == [False, True, True]

@@ -15,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trimtab.scoring.errors import InputError
+from trimtab.simcore.traces.cutting import before
 from trimtab.simcore.traces.files import read_bytes
 from trimtab.simcore.traces.folder import layout, read_folder, write_folder
 from trimtab.simcore.traces.model import MAX_NODES, NONE
@@ -83,6 +84,32 @@ def test_optional_columns_are_read(tmp_path):
     assert pods.recorded_node.tolist() == [NONE, 1]
     assert (pods.queue.values, pods.user.values, pods.selector.values) == (["main"], ["ann"], [{"zone": "x"}])
     assert [[pods.job.values[job] for job in edge] for edge in trace.predecessors] == [["nightly", "web-0"]]
+
+
+def marked(*cells):
+    rows = [f"p{row},w,batch,0,9,1,1Gi,{cell}\n" for row, cell in enumerate(cells)]
+    return "name,workload,kind,submit,duration,cpu,memory,job,sweep,harvest\n" + "".join(rows)
+
+
+def test_marks_are_read_as_typed_cover_their_job_and_survive_writing_and_cutting(tmp_path):
+    trace = read_folder(save(tmp_path / "a", pods=marked("j,TRUE,0", "j,,no", ",False,Yes", ",,1.0", ",x,-")))
+    write_folder(trace, tmp_path / "b")
+    for pods in (trace.pods, read_folder(tmp_path / "b").pods, before(trace, 1).pods):
+        assert pods.is_sweep.tolist() == [True, True, False, False, True]
+        assert pods.is_harvester.tolist() == [False, False, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("pods", "message"),
+    [
+        (marked(",maybe,"), "line 2, column sweep: 'maybe' is neither true nor false"),
+        (marked("j,,yes", "j,,no"), "line 3, column harvest: 'no' differs from another pod"),
+        (marked(",,yes").replace("batch", "service"), "only for batch pods"),
+    ],
+)
+def test_unclear_marks_are_refused(tmp_path, pods, message):
+    with pytest.raises(InputError, match=message):
+        read_folder(save(tmp_path, pods=pods))
 
 
 def each_line(change):

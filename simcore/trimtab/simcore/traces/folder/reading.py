@@ -154,6 +154,8 @@ def _pods(
         limits=np.column_stack([table.numbers("cpu_limit"), table.numbers("memory_limit")]),
         priority=table.integers("priority", 0),
         job=jobs,
+        is_sweep=_job_flags(table, "sweep", jobs, kind == 1),
+        is_harvester=_job_flags(table, "harvest", jobs, kind == 1),
         queue=table.texts("queue"),
         user=table.texts("user"),
         estimate_s=table.numbers("estimate"),
@@ -161,6 +163,18 @@ def _pods(
         recorded_node=recorded_node,
         recorded_start_s=start_s,
     )
+
+
+def _job_flags(table: Table, name: str, jobs: Coded[str], is_batch: Bools) -> Bools:
+    """A mark on one pod of a job holds for those whose cell is empty."""
+    flags, in_job = table.flags(name), jobs.codes != NONE
+    if not flags.any():
+        return flags
+    marked = flags | (in_job & np.isin(jobs.codes, jobs.codes[flags]))
+    is_filled = table.texts(name).codes != NONE
+    table.refuse_any(marked & ~flags & is_filled, name, "differs from another pod of the same job")
+    table.refuse_any(marked & ~is_batch, name, "marks a service, but is only for batch pods")
+    return np.asarray(marked)
 
 
 def _names(table: Table) -> list[str]:

@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
+from trimtab.scoring.graphs.order import blocking_cycles, cycle_text
 from trimtab.simcore.traces.model import NONE, Coded, Codes, Labels
 from trimtab.simcore.traces.tables.table import Table
 
@@ -63,16 +63,14 @@ def read_jobs(table: Table) -> tuple[Coded[str], Codes]:
     for row in sorted(distinct_rows[after.codes[distinct_rows] != NONE]):
         for name in _items(after.values[after.codes[row]]):
             if name not in code_of:
-                table.refuse(row, "after", f"no job is named {name[:64]!r}")
+                table.refuse(row, "after", f"{named[row][:64]!r} waits, but no job is named {name[:64]!r}")
             graph.setdefault(int(jobs.codes[row]), set()).add(code_of[name])
-    try:
-        TopologicalSorter(graph).prepare()
-    except CycleError as error:
-        cycle = error.args[1]
-        path = " before ".join(jobs.values[job] for job in cycle[:10])
+    pairs = sorted((job, earlier) for job, earlier_jobs in graph.items() for earlier in earlier_jobs)
+    edges = np.array(pairs, np.int32).reshape(-1, 2)
+    for cycle in blocking_cycles(len(code_of), edges).values():
+        path = cycle_text([jobs.values[job] for job in cycle])
         table.refuse(int((jobs.codes == cycle[0]).argmax()), "after", f"jobs wait in a cycle: {path}")
-    edges = sorted((job, earlier) for job, earlier_jobs in graph.items() for earlier in earlier_jobs)
-    return jobs, np.array(edges, np.int32).reshape(-1, 2)
+    return jobs, edges
 
 
 def _fold(name: str) -> str:

@@ -71,6 +71,8 @@ def _pods(trace: Trace) -> dict[str, Any]:
         "priority": pa.array(pods.priority.copy(), mask=pods.priority == 0),
         "job": _texts(*pods.job),
         "after": _texts(pods.job.codes, [",".join(names) or None for names in waits_for]),
+        "sweep": pa.array(pods.is_sweep.copy(), mask=~pods.is_sweep),
+        "harvest": pa.array(pods.is_harvester.copy(), mask=~pods.is_harvester),
         "queue": _texts(*pods.queue),
         "user": _texts(*pods.user),
         "estimate": pods.estimate_s.copy(),

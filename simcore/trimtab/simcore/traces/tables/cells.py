@@ -28,6 +28,8 @@ PROOF_OF_MARK = {
 }
 
 _BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "<none>"}
+_YES = {"true", "t", "yes", "y", "on", "1", "x", "\u2713", "\u2714"}
+_NO = {"false", "f", "no", "n", "off", "0"}
 _NUMBER = re.compile(r"([+-]?)([\d.,' ]*\d[.,]?)([eE][+-]?\d{1,3})? ?([A-Za-z/]*)", re.ASCII)
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"([1-9]\d{0,2}([.,' ])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d*))?")
@@ -58,6 +60,16 @@ def read_number(text: str, unit: Unit, decimal_marks: str) -> float:
     if value is None:
         raise InputError(f"{text[:64]!r} is not {unit.value}")
     return value
+
+
+def read_flag(text: str) -> bool | None:
+    """None if it is neither yes nor no. A blank is no.
+
+    >>> read_flag("Yes"), read_flag("1.0"), read_flag("n/a"), read_flag("maybe")
+    (True, True, False, None)
+    """
+    word = re.sub(r"(?<=^[01])[.,]0+$", "", text.strip().lower())
+    return True if word in _YES else False if word in _NO or word in _BLANKS else None
 
 
 def read_date_s(text: str) -> float | None:

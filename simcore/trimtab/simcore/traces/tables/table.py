@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.resources import Bools, Floats
 from trimtab.simcore.traces.model import NONE, Coded
-from trimtab.simcore.traces.tables.cells import PROOF_OF_MARK, Unit, read_date_s, read_number
+from trimtab.simcore.traces.tables.cells import PROOF_OF_MARK, Unit, read_date_s, read_flag, read_number
 
 MAX_TEXT_LENGTH = 65_536
 _MAX_AMOUNT = 1e18
@@ -87,6 +87,12 @@ class Table:
             first = int((codes == codes[repeated.argmax()]).argmax())
             self.refuse_any(repeated, name, f"is already in {self.locate(first)}")
         return [values[code] for code in codes.tolist()]
+
+    def flags(self, name: str) -> Bools:
+        codes, texts = self.texts(name)
+        flags = [*map(read_flag, texts), False]
+        self.refuse_any(np.array([flag is None for flag in flags])[codes], name, "is neither true nor false")
+        return np.array(flags, bool)[codes]
 
     def numbers(self, name: str, default: float | Floats = np.nan) -> Floats:
         """Values in the column's unit, with `default` for empty cells."""

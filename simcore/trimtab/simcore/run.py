@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trimtab.scoring.policy import Policy
-from trimtab.scoring.resources import AXIS_COUNT, Bools, Floats, Ints
+from trimtab.scoring.resources import AXIS_COUNT, HOUR_S, Bools, Floats, Ints
 from trimtab.simcore.traces.model import Trace
 
 BUSIEST = AXIS_COUNT  # follows the four axes wherever load is tabled: the highest of them at each moment
@@ -27,6 +27,28 @@ class Load:
 
 
 @dataclass(frozen=True)
+class Harvested:
+    """What the pods that harvest did. A stint is one try of one pod, and `Run` shows each pod's last."""
+
+    pods: Bools  # [pod] those that harvest
+    cores: Floats  # [stint] as requested
+    start_s: Floats  # [stint]
+    end_s: Floats  # [stint]
+    work_s: Floats  # [stint] the pod's duration if it ran to its end, and NaN if it was stopped
+    disturbed_s: Floats  # [spell, 2] from and until when a node's owners were busy beside such a pod
+
+    def figures(self, from_s: float, until_s: float = np.inf) -> dict[str, float]:
+        """A stint counts when it ends."""
+        counted, stopped = (from_s <= self.end_s) & (self.end_s < until_s), np.isnan(self.work_s)
+        lost = self.cores * (self.end_s - self.start_s)
+        return {
+            "harvested_core_hours": float((self.cores * self.work_s)[counted & ~stopped].sum() / HOUR_S),
+            "lost_core_hours": float(lost[counted & stopped].sum() / HOUR_S),
+            "owners_disturbed_s": float(np.diff(self.disturbed_s.clip(from_s, until_s)).sum()),
+        }
+
+
+@dataclass(frozen=True)
 class Run:
     """Pod arrays follow the rows of `trace.pods`."""
 
@@ -45,13 +67,18 @@ class Run:
     load: Load | None  # None if the trace records no usage
     planned_start_s: Floats | None = None  # if asked for: as of submission; NaN outside the queue
     never_fits: Bools | None = None  # queued pods too large for the empty nodes; None if nothing was queued
+    harvested: Harvested | None = None  # None unless some pod harvests
 
     @property
     def queued(self) -> Bools:
-        """The pods that a queue held: those that name one, or all batch pods if the policy says so."""
+        """The pods that a queue held: those that name one, or all batch pods if the policy says so.
+
+        Those that harvest are not planned, and are left out.
+        """
         pods = self.trace.pods
         by_policy = self.never_fits is not None and not pods.is_queued.any()
-        return (pods.is_batch if by_policy else pods.is_queued) & self.simulated & ~self.in_flight
+        held = (pods.is_batch if by_policy else pods.is_queued) & self.simulated & ~self.in_flight
+        return held & ~self.harvested.pods if self.harvested else held
 
     @property
     def counted(self) -> Bools:

@@ -1,7 +1,7 @@
 """The live cluster: what the watches, the usage source and the extender all work on."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ class Cluster:
         self.nodes = Nodes(self.tables)
         self.pods = Pods(self.tables)
         self.reserved = Reserved()
+        self.readers: list[Callable[[observation.Reading], None]] = []  # told while its rows still hold
         self._demand = np.zeros(1, DEMAND)[0]
         self.refresh()
 
@@ -118,6 +119,8 @@ class Cluster:
         observation.observe(self.tables.state, self.tables.settings, reading, now_s, learn)
         self.pods.tidy()
         self.nodes.tidy()
+        for reader in self.readers:
+            reader(reading)
         self.tables.stirred.set()
 
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from trimtab.operator.cluster.tables import Tables, WorkloadKey
@@ -40,6 +41,10 @@ class Pods:
     @property
     def in_flight(self) -> int:
         return len(self._booked)
+
+    def rows_of(self, uids: Iterable[str]) -> dict[str, int]:
+        """Of those that are still bound."""
+        return {uid: self._bound[uid].row for uid in uids if uid in self._bound}
 
     def changed(self, pod: Pod) -> None:
         if not holds_capacity(pod):

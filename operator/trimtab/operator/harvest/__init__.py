@@ -1,0 +1,1 @@
+"""Jobs that run on idle nodes, and yield to their owners."""

@@ -245,21 +245,29 @@ spec:
                           type: string
                   harvest:
                     type: object
-                    description: Running Jobs that opt in on nodes whose other pods are idle, and yielding when
-                      those wake.
+                    description: Running Jobs that opt in on nodes whose other pods are idle, and stopping them
+                      when those wake.
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
                       enabled:
                         type: boolean
-                        description: Whether such Jobs may use the room that idle pods have requested.
+                        description: Whether such Jobs wait for idle nodes and yield. Their requests must fit the
+                          unrequested room.
+                      idleCpuShare:
+                        type: number
+                        description: A node is idle while its other pods together use no more than this share of
+                          its CPU.
+                        minimum: 0
+                        maximum: 1
                       idleSeconds:
                         type: number
-                        description: How long a node's other pods must have been idle.
+                        description: How long a node must have been idle before a Job starts there.
                         minimum: 0
                         maximum: 86400
                       forecast:
                         type: boolean
-                        description: Prefer the nodes whose TaskVectors say that they will stay idle.
+                        description: Prefer the nodes whose TaskVectors say that they will stay idle, and not just
+                          the quietest now.
                   estimates:
                     type: object
                     description: The run times that the plan assumes. Nothing is ever stopped for outliving one.

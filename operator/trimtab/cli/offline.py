@@ -25,8 +25,8 @@ TraceSpec = Annotated[
     str,
     typer.Argument(
         metavar="TRACE",
-        help="A trace folder, an SWF log, sacct output, a kubectl dump, Alibaba's files, "
-        "or a generator such as generated:batch.",
+        help="A trace folder, an SWF log, sacct output, a WfFormat workflow, a kubectl dump, "
+        "Alibaba's files, or a generator such as generated:batch.",
     ),
 ]
 NodeCount = Annotated[int | None, typer.Option(min=1, metavar="N", help="Keep only this many of the nodes.")]
@@ -39,7 +39,7 @@ Processes = Annotated[
 ]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on an existing Dask cluster.")]
 
-_log_option = partial(typer.Option, rich_help_panel="SWF logs and sacct output")
+_log_option = partial(typer.Option, rich_help_panel="SWF logs, sacct output and workflows")
 Processors = Annotated[
     int | None, _log_option(min=1, max=10**9, metavar="N", help="The size of the machine.")
 ]

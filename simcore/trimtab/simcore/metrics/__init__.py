@@ -6,6 +6,7 @@ import numpy as np
 
 from trimtab.scoring.resources import AXES, CPU, Bools, Floats
 from trimtab.simcore.metrics.categories import ALL, Categories, by_category
+from trimtab.simcore.metrics.graphs import references
 from trimtab.simcore.metrics.jobs import Jobs, queued_jobs
 from trimtab.simcore.run import LOAD_STEP, Load, Run
 from trimtab.simcore.traces.model import NONE
@@ -35,12 +36,17 @@ METRICS = {
     "p95_wait_s": Metric("Wait, p95", "seconds", "lower"),
     "max_wait_s": Metric("Wait, longest", "seconds", "lower"),
     "makespan_s": Metric("Makespan", "seconds", "lower"),
+    "critical_path_s": Metric("Critical-path bound", "seconds", "neither"),
+    "heft_makespan_s": Metric("HEFT, knowing true run times", "seconds", "neither"),
     "mean_job_time_s": Metric("Job time, mean", "seconds", "lower"),
     "mean_turnaround_s": Metric("Turnaround, mean", "seconds", "lower"),
     "mean_bounded_slowdown": Metric("Bounded slowdown, mean", "ratio", "lower"),
     "utilisation": Metric("Utilisation by queued jobs", "share", "higher"),
     "unfair_share": Metric("Jobs past their fair start", "share", "lower"),
     "mean_unfair_delay_s": Metric("Delay past fair start, mean", "seconds", "lower"),
+    "harvested_core_hours": Metric("Work harvested, core-hours", "ratio", "higher"),
+    "lost_core_hours": Metric("Work lost by yielding, core-hours", "ratio", "lower"),
+    "owners_disturbed_s": Metric("Owners disturbed, node-time", "seconds", "lower"),
 }
 
 
@@ -57,8 +63,9 @@ def measure(run: Run) -> dict[str, float]:
 def measure_in_detail(run: Run) -> Figures:
     jobs = queued_jobs(run)
     categories = by_category(run, jobs)
-    figures = categories.get(ALL, {}) | _waiting(run, jobs) | _batch(run)
+    figures = categories.get(ALL, {}) | _waiting(run, jobs) | _batch(run) | references(run)
     figures |= _loading(run, run.load) if run.load else {}
+    figures |= run.harvested.figures(run.measured_from_s) if run.harvested else {}
     return Figures({name: float(figures[name]) for name in METRICS if name in figures}, categories)
 
 

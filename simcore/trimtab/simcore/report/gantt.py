@@ -1,30 +1,27 @@
 """When and where pods ran. Of a long run, the stretch with the longest queue is drawn, under an overview."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
-from matplotlib.colors import ListedColormap
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from trimtab.scoring.resources import Floats, Ints
+from trimtab.scoring.resources import CPU, Floats, Ints
+from trimtab.simcore.report.colouring import Colouring, colouring_of
 from trimtab.simcore.report.drawing import INK, LINE, MUTED, SERIES, chart, label, time_unit
 from trimtab.simcore.report.page import Block
 from trimtab.simcore.report.stacking import stack
 from trimtab.simcore.run import Run
-from trimtab.simcore.traces.model import NONE
+from trimtab.simcore.traces.model import NONE, Codes
 
 WHOLE_UP_TO_PODS = 400
 MAX_PODS = 10_000  # in the stretch; past this, the smallest are left out
 MAX_NODES = 24
 _VECTOR_BOXES = 600  # more are drawn as pixels, which keeps the page small
 _PERIODS = 400
-_WAIT_STEPS_S = (1, 600, 3600, 6 * 3600, 86400)
-_WAIT_TITLES = ("no wait", "under 10 min", "under 1 h", "under 6 h", "under a day", "a day or more")
-_WAIT_COLOURS = ListedColormap(["#c5d9ea", "#8fb8da", "#f6e3a1", "#f5c26b", "#ee9a5a", "#e0705f"])
 _LETTER_SHARE = 0.0062  # of the chart's width
 _LINE_INCHES = 0.12
 
@@ -46,30 +43,49 @@ def gantt_charts(runs: Mapping[str, Run]) -> list[Block]:
     if not first or not (any(run.queued.any() for run in runs.values()) or len(first.trace.predecessors)):
         return []
     whole = (first.first_s, max(first.first_s + 1, *(run.last_s for run in runs.values())))
-    span = whole if first.simulated.sum() <= WHOLE_UP_TO_PODS else _busiest_stretch(first)
+    is_graph = bool(len(first.trace.predecessors))
+    span = (
+        whole
+        if first.simulated.sum() <= (MAX_PODS if is_graph else WHOLE_UP_TO_PODS)
+        else _busiest_stretch(first)
+    )
     unit, unit_s = time_unit(span[1] - span[0])
     window = _Window(*span, span[0], unit_s)
     pod_counts = sum(np.bincount(r.node[r.node >= 0], minlength=len(r.trace.nodes)) for r in runs.values())
     nodes = np.sort(np.argsort(-np.asarray(pod_counts), kind="stable")[:MAX_NODES])
     inches = 2.8 if len(nodes) == 1 else float(np.clip(0.45 * len(nodes), 1.4, 5.5))
+    if is_graph:  # tall enough for a name on a task of one core
+        inches = float(
+            np.clip(1.2 * _LINE_INCHES * first.trace.nodes.allocatable[nodes, CPU].sum(), inches, 7.5)
+        )
+    colourings = {name: colouring_of(run) for name, run in runs.items()}
+    legend = next(iter(colourings.values()))
 
     def draw(figure: Figure) -> None:
         panels = figure.subplots(len(runs), sharex=True, squeeze=False)[:, 0]
         for axes, (name, run) in zip(panels, runs.items(), strict=True):
-            _draw_run(axes, run, nodes, window, inches)
+            _draw_run(axes, run, colourings[name], nodes, window, inches)
             axes.set_title(label(name))
         panels[-1].set_xlabel(f"{unit} from {'the start' if span == whole else f'second {span[0]:,.0f}'}")
-        keys = [Patch(color=_WAIT_COLOURS(step), label=title) for step, title in enumerate(_WAIT_TITLES)]
-        figure.legend(handles=keys, loc="outside lower center", ncols=len(keys))
+        keys, titles = (
+            [Patch(color=colour) for colour in legend.colours],
+            [label(t, 31) for t in legend.titles],
+        )
+        if is_graph:
+            keys, titles = [*keys, Patch(facecolor="white", edgecolor=INK)], [*titles, "critical path"]
+        figure.legend(keys, titles, loc="outside lower center", ncols=4 if is_graph else len(keys))
 
     caption = (
-        "A box is a pod, as tall as its share of the node and coloured by its wait. It may be in slices."
+        f"A box is a pod, as tall as its share of the node and coloured by its {legend.meaning}. "
+        "It may be in slices."
     )
+    if is_graph:
+        caption += " The critical path, the longest chain of jobs, is outlined and joined by dashes."
     if len(first.trace.nodes) > MAX_NODES:
         caption += f" Of {len(first.trace.nodes):,} nodes, the {MAX_NODES} that ran the most pods are drawn."
     if any(len(_within(run, nodes, window)) > MAX_PODS for run in runs.values()):
         caption += f" Only the {MAX_PODS:,} largest are drawn."
-    gantt = chart("Gantt chart", caption, 0.7 + len(runs) * (inches + 0.35), draw)
+    gantt = chart("Gantt chart", caption, (1.1 if is_graph else 0.7) + len(runs) * (inches + 0.35), draw)
     return [gantt] if span == whole else [_overview(runs, whole, span), gantt]
 
 
@@ -125,15 +141,17 @@ def _within(run: Run, nodes: Ints, window: _Window) -> Ints:
     )
 
 
-def _draw_run(axes: Axes, run: Run, nodes: Ints, window: _Window, inches: float) -> None:
+def _draw_run(
+    axes: Axes, run: Run, colouring: Colouring, nodes: Ints, window: _Window, inches: float
+) -> None:
     trace, rows = run.trace, _within(run, nodes, window)
     left, right = (window.x(s[rows].clip(window.from_s, window.to_s)) for s in (run.start_s, run.end_s))
     allocatable, width = trace.nodes.allocatable[run.node[rows]], float(window.x(window.to_s))
     shares = (trace.pods.requests[rows] / np.where(allocatable > 0, allocatable, np.inf)).max(axis=1)
     shares = np.where(shares > 0, shares, 0.02)  # a pod that asks for nothing still shows
     largest = np.sort(np.argsort(-shares * (right - left), kind="stable")[:MAX_PODS])
-    steps, is_pool = np.searchsorted(_WAIT_STEPS_S, run.wait_s[rows], "right"), len(nodes) == 1
-    boxes, colours = [], []
+    is_pool = len(nodes) == 1
+    boxes, owners = [], []
     for lane, node in enumerate(nodes):
         own = largest[run.node[rows[largest]] == node]
         slices = stack(left[own], right[own], shares[own])
@@ -142,16 +160,19 @@ def _draw_run(axes: Axes, run: Run, nodes: Ints, window: _Window, inches: float)
         for pod, pieces in zip(own, slices, strict=True):
             spans = [(floor + scale * low, floor + scale * high) for low, high in pieces]
             boxes += [[(left[pod], a), (right[pod], a), (right[pod], b), (left[pod], b)] for a, b in spans]
-            colours += [steps[pod]] * len(spans)
+            owners += [rows[pod]] * len(spans)
             low, high = max(spans, key=lambda span: span[1] - span[0])
             name = _name(run, int(rows[pod]), int((right[pod] - left[pod]) / width / _LETTER_SHARE))
             if name and (high - low) * inches / len(nodes) >= _LINE_INCHES:
                 centre = (left[pod] + right[pod]) / 2, (low + high) / 2
                 axes.text(*centre, name, size=6.5, color=INK, ha="center", va="center_baseline")
     is_dense = len(boxes) > _VECTOR_BOXES
-    collection = PolyCollection(boxes, facecolors=_WAIT_COLOURS(np.array(colours, int)), edgecolors="white")
+    colours = [colouring.colours[key] for key in colouring.keys[owners]]
+    collection = PolyCollection(boxes, facecolors=colours, edgecolors="white")
     collection.set(linewidth=0.15 if is_dense else 0.5, rasterized=is_dense)
     axes.add_collection(collection)
+    if (critical := np.flatnonzero(colouring.is_critical[owners])).size:
+        _mark_path(axes, np.array(boxes)[critical], trace.pods.job.codes[owners][critical])
     axes.set(xlim=(0, width), ylim=(0, len(nodes)))
     names = [label(trace.nodes.names[node], 21) for node in nodes]
     if is_pool:
@@ -161,6 +182,16 @@ def _draw_run(axes: Axes, run: Run, nodes: Ints, window: _Window, inches: float)
         axes.set_yticks(np.arange(len(nodes))[::-1] + 0.5, names)
         axes.hlines(range(1, len(nodes)), 0, width, LINE, linewidth=0.6)
         axes.tick_params(axis="y", length=0, labelsize=7.5)
+
+
+def _mark_path(axes: Axes, boxes: Floats, jobs: Codes) -> None:
+    """Outline the boxes, and join each job's end to the next one's start. `boxes` is [box, corner, x or y]."""
+    style: dict[str, Any] = {"linewidth": 1.1, "rasterized": len(boxes) > _VECTOR_BOXES, "clip_on": False}
+    axes.add_collection(PolyCollection(list(boxes), facecolors="none", edgecolors=INK, zorder=2.6, **style))
+    chain = boxes[np.unique(jobs, return_index=True)[1]]
+    chain = chain[np.lexsort((chain[:, 1, 0], chain[:, 0, 0]))]
+    links = np.stack([chain[:-1, [1, 2]].mean(axis=1), chain[1:, [0, 3]].mean(axis=1)], axis=1)
+    axes.add_collection(LineCollection(list(links), colors=INK, linestyles=(0, (2, 2)), **style))
 
 
 def _name(run: Run, pod: int, letters: int) -> str:

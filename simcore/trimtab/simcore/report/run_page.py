@@ -39,7 +39,10 @@ def run_page(run: Run, name: str) -> Page:
 
 def _headline(run: Run, figures: dict[str, float]) -> Headline:
     overloaded, lost = figures.get("overloaded_node_time"), int(figures["never_placed"])
-    if overloaded is None and "utilisation" in figures:
+    if overloaded is None and "critical_path_s" in figures:
+        took, bound = (show(figures[name], "seconds") for name in ("makespan_s", "critical_path_s"))
+        load = f"The makespan was {took}, against a critical-path bound of {bound}."
+    elif overloaded is None and "utilisation" in figures:
         slowdown, used = (
             show(figures["mean_bounded_slowdown"], "ratio"),
             show(figures["utilisation"], "share"),

@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import lzma
+import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -58,6 +59,13 @@ def read_text_lines(path: Path) -> bytes:
     """UTF-8 in which every line ends with a line feed alone."""
     content = as_utf8(read_bytes(path), path)
     return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+
+
+def json_error(error: Exception, content: bytes, path: Path) -> InputError:
+    """msgspec's complaint, with the line in which it stopped."""
+    byte = re.search(r"\(byte (\d+)\)", str(error))
+    line = content.count(b"\n", 0, int(byte[1]) if byte else len(content)) + 1
+    return InputError(f"{path}, line {line}: {error}")
 
 
 def as_utf8(content: bytes, path: Path) -> bytes:

@@ -77,7 +77,7 @@ class Pods:
     priority: Ints
     job: Coded[str]  # pods that share a job start together
     is_sweep: Bools  # its job's pods are independent tasks, which need not start together
-    is_harvester: Bools  # it may use the room of idle pods, and be stopped when they wake
+    is_harvester: Bools  # it waits for a node whose other pods are idle, and is stopped when they wake
     queue: Coded[str]
     user: Coded[str]
     estimate_s: Floats  # the declared run time; NaN where there is none

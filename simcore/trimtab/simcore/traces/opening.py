@@ -17,6 +17,7 @@ class Format(NamedTuple):
     description: str
     is_recognised: bool
     read: Callable[[], Trace]
+    options: tuple[str, ...] = ()  # the fields of `LogOptions` that it takes
 
 
 def open_trace(
@@ -24,13 +25,11 @@ def open_trace(
 ) -> Trace:
     """A file, a folder or a generator such as generated:batch. `nodes` shrinks the cluster to that many."""
     options = options or LogOptions()
-    is_generated = str(spec).startswith(generators.PREFIX)
-    trace = generators.generate(str(spec)) if is_generated else _read(Path(spec), options)
-    if trace.log is None and options != LogOptions():
-        raise InputError(
-            f"{spec}: --processors, --default-estimate and --exact-estimates "
-            "are only for SWF logs and sacct output, and --fields only for the latter"
-        )
+    if str(spec).startswith(generators.PREFIX):
+        _check(spec, options, ())
+        trace = generators.generate(str(spec))
+    else:
+        trace = _read(Path(spec), options)
     if trace.log is not None and nodes is not None:
         raise InputError(f"{spec}: a log has one pool and no nodes; resize it with --processors N")
     return trace if nodes is None else with_nodes(trace, nodes)
@@ -40,12 +39,20 @@ def _formats(source: Source, options: LogOptions) -> Iterator[Format]:
     """The first that recognises a path reads it."""
     path = source.path
     is_swf = not options.fields and swf.recognises(source)
-    yield Format("a log in the Standard Workload Format", is_swf, lambda: swf.read_swf(path, options))
+    yield Format(
+        "a log in the Standard Workload Format",
+        is_swf,
+        lambda: swf.read_swf(path, options),
+        LogOptions._fields,
+    )
 
     # These bring in Arrow, which takes longer to import than most logs take to simulate.
     from trimtab.simcore.traces import alibaba, dump
     from trimtab.simcore.traces.folder import layout, read_folder
+    from trimtab.simcore.traces.workflows import decoding, reading
 
+    is_workflow, taken = decoding.recognises(source), ("processors", "exact_estimates")
+    yield Format("a workflow in WfFormat", is_workflow, lambda: reading.read_workflow(path, options), taken)
     tables = {name for name in ("nodes", "pods", "usage") if path.is_dir() and layout.table_files(path, name)}
     is_alibaba = "usage" not in tables and alibaba.recognises(source)  # its files may be named like ours
     yield Format("the Alibaba GPU trace", is_alibaba, lambda: alibaba.read_alibaba(source))
@@ -53,7 +60,20 @@ def _formats(source: Source, options: LogOptions) -> Iterator[Format]:
     is_dump = dump.recognises(source)
     yield Format("the output of kubectl get pods,nodes -A -o json", is_dump, lambda: dump.read_dump(source))
     is_sacct = bool(options.fields) or sacct.recognises(source)
-    yield Format("the output of sacct --parsable2", is_sacct, lambda: sacct.read_sacct(path, options))
+    yield Format(
+        "the output of sacct --parsable2",
+        is_sacct,
+        lambda: sacct.read_sacct(path, options),
+        LogOptions._fields,
+    )
+
+
+def _check(spec: str | Path, options: LogOptions, taken: tuple[str, ...]) -> None:
+    if options != LogOptions(**{name: getattr(options, name) for name in taken}):
+        raise InputError(
+            f"{spec}: --processors, --default-estimate and --exact-estimates are only for SWF logs and sacct "
+            "output, and --fields only for the latter. Workflows take --processors and --exact-estimates"
+        )
 
 
 def _read(path: Path, options: LogOptions) -> Trace:
@@ -62,6 +82,7 @@ def _read(path: Path, options: LogOptions) -> Trace:
         path.stat()
         for known in _formats(Source(path), options):
             if known.is_recognised:
+                _check(path, options, known.options)
                 return known.read()
             choices.append(known.description)
     except OSError as error:

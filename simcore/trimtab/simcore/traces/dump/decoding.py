@@ -11,7 +11,7 @@ import msgspec
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.resources import parse_quantity
 from trimtab.simcore.kube.objects import Node, Pod, parse_time_s
-from trimtab.simcore.traces.files import as_utf8, read_bytes
+from trimtab.simcore.traces.files import as_utf8, json_error, read_bytes
 from trimtab.simcore.traces.sniffing import Source
 from trimtab.simcore.yaml_files import parse_yaml
 
@@ -89,9 +89,7 @@ def _objects(path: Path) -> Iterator[Pod | Node]:
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {where}{error}") from None
     except msgspec.DecodeError as error:
-        byte = re.search(r"\(byte (\d+)\)", str(error))
-        line = content.count(b"\n", 0, int(byte[1]) if byte else len(content)) + 1
-        raise InputError(f"{path}, line {line}: {error}") from None
+        raise json_error(error, content, path) from None
     except RecursionError:
         raise InputError(f"{path}: is nested too deeply") from None
 

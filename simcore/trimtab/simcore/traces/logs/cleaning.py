@@ -13,6 +13,7 @@ from trimtab.simcore.wording import counted
 
 POOL = "pool"
 QUEUE = "batch"
+EXACT_NOTE = "estimates are the true run times, which no real scheduler knows"
 _POOL_MEMORY_BYTES = 2.0**40  # no job asks for any
 
 
@@ -46,7 +47,7 @@ def trace_of(path: Path, log: JobLog, processors: int, options: LogOptions, *, n
     if clipped := int((run_s < log.run_s)[kept].sum()):
         notes.append(f"cut {counted(clipped, 'run time')} down to the job's time limit")
     if options.exact_estimates:
-        notes.append("estimates are the true run times, which no real scheduler knows")
+        notes.append(EXACT_NOTE)
     elif unlimited := int(unknown[kept].sum()):
         notes.append(f"kept {counted(unlimited, 'job')} with no time limit; --default-estimate gives one")
     pods = _pods(log, kept, run_s[kept], estimate_s[kept])

@@ -1,0 +1,1 @@
+"""Task graphs in WfFormat, the JSON of WfCommons."""

@@ -1,0 +1,118 @@
+"""Turn a workflow into a trace: its machines, and one queued pod for each task, all submitted at once."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from trimtab.scoring.errors import InputError
+from trimtab.scoring.graphs.order import blocking_cycles, cycle_text
+from trimtab.scoring.policy import Capacity
+from trimtab.scoring.resources import Floats
+from trimtab.simcore.traces.logs.cleaning import EXACT_NOTE, POOL
+from trimtab.simcore.traces.logs.options import LogOptions
+from trimtab.simcore.traces.model import Coded, Codes, Nodes, Pods, Trace, Usage
+from trimtab.simcore.traces.workflows.decoding import Machine, Measured, Task, Workflow, decode
+from trimtab.simcore.wording import counted, printable
+
+QUEUE = "workflow"
+_AMPLE_BYTES = 2.0**50
+_SERIAL_NUMBER = re.compile(r"(?<=.)[_-](ID)?\d{1,20}\Z")
+
+
+def read_workflow(path: Path, options: LogOptions) -> Trace:
+    workflow = decode(path)
+    tasks, count = workflow.specification.tasks, len(workflow.specification.tasks)
+    names = _distinct(path, "tasks", [task.id for task in tasks])
+    edges, measured = _edges(path, tasks), _measurements(path, workflow)
+    run_s = np.array([task.runtime_in_seconds for task in measured])
+    asked = np.array([(task.core_count or 1, task.memory_in_bytes or 0) for task in measured], float)
+
+    nodes, notes = _nodes(path, workflow.execution.machines or [], options.processors, asked)
+    requests = _cut_to_fit(asked, nodes.allocatable)
+    if cut := np.count_nonzero((requests < asked).any(axis=1)):
+        notes.append(f"cut the cores or memory of {counted(cut, 'task')} down to the largest machine's")
+    if options.exact_estimates:
+        notes.append(EXACT_NOTE)
+    categories = [task.category or _SERIAL_NUMBER.sub("", task.name or task.id) for task in tasks]
+    code_of = {category: code for code, category in enumerate(sorted(set(categories)))}
+    pods = Pods.of(
+        names,
+        Coded(np.array([code_of[category] for category in categories], np.int32), list(code_of)),
+        np.ones(count, np.bool_),
+        np.zeros(count),
+        run_s,
+        requests,
+        job=Coded(np.arange(count, dtype=np.int32), names),
+        queue=Coded(np.zeros(count, np.int32), [QUEUE]),
+        estimate_s=run_s if options.exact_estimates else np.full(count, np.nan),
+    )
+    return Trace(nodes, pods, Usage.unrecorded(len(code_of)), predecessors=edges, notes=tuple(notes))
+
+
+def _distinct(path: Path, what: str, names: list[str]) -> list[str]:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{path}: two {what} are named {repeated[0][:200]!r}")
+    return names
+
+
+def _edges(path: Path, tasks: Sequence[Task]) -> Codes:
+    """An edge counts if either of its ends names it."""
+    row_of = {task.id: row for row, task in enumerate(tasks)}
+    pairs: set[tuple[int, int]] = set()
+    for row, task in enumerate(tasks):
+        for kin, names in (("parent", task.parents), ("child", task.children)):
+            for name in names or ():
+                if name not in row_of:
+                    raise InputError(
+                        f"{path}: the task {task.id[:200]!r} has the {kin} {name[:200]!r}, "
+                        "but no task has that id"
+                    )
+                pairs.add((row, row_of[name]) if kin == "parent" else (row_of[name], row))
+    edges = np.array(sorted(pairs), np.int32).reshape(-1, 2)
+    for cycle in blocking_cycles(len(tasks), edges).values():
+        names = [printable(tasks[row].id[:200]) for row in cycle]
+        raise InputError(f"{path}: tasks wait in a cycle: {cycle_text(names)}")
+    return edges
+
+
+def _measurements(path: Path, workflow: Workflow) -> list[Measured]:
+    ids = _distinct(path, "tasks of workflow.execution", [task.id for task in workflow.execution.tasks])
+    measured = dict(zip(ids, workflow.execution.tasks, strict=True))
+    try:
+        ordered = [measured.pop(task.id) for task in workflow.specification.tasks]
+    except KeyError as error:
+        name = error.args[0][:200]
+        raise InputError(f"{path}: the task {name!r} has no run time in workflow.execution") from None
+    for name in measured:
+        raise InputError(f"{path}: the task {name[:200]!r} ran, but is not in workflow.specification")
+    return ordered
+
+
+def _nodes(
+    path: Path, machines: Sequence[Machine], processors: int | None, asked: Floats
+) -> tuple[Nodes, list[str]]:
+    notes = []
+    if processors or not machines:
+        names, sizes = [POOL], [(processors or asked[:, 0].sum(), _AMPLE_BYTES)]
+        if not processors:
+            notes.append("the file names no machines, so all tasks have room; --processors N sets a size")
+    else:
+        names = _distinct(path, "machines", [machine.node_name for machine in machines])
+        cores = [machine.cpu.core_count if machine.cpu else None for machine in machines]
+        sizes = [(c or 1, m.memory_in_bytes or _AMPLE_BYTES) for c, m in zip(cores, machines, strict=True)]
+        if unknown := sum(not count for count in cores):
+            notes.append(f"gave one core to {counted(unknown, 'machine')} with no cpu.coreCount")
+    capacity = np.array([(*size, Capacity().disk, Capacity().network) for size in sizes], float)
+    max_pods = np.maximum(np.ceil(capacity[:, 0]), len(asked)).astype(np.int64)
+    return Nodes.of(names, capacity, max_pods=max_pods), notes
+
+
+def _cut_to_fit(asked: Floats, allocatable: Floats) -> Floats:
+    """Every task did run, so one that fits on no machine gets all of the one with the most cores."""
+    sizes = np.unique(allocatable, axis=0)
+    most_bytes = np.r_[np.maximum.accumulate(sizes[::-1, 1])[::-1], -1]  # among those with so many cores
+    fits = asked[:, 1] <= most_bytes[np.searchsorted(sizes[:, 0], asked[:, 0])]
+    return np.where(fits[:, None], asked, np.minimum(asked, sizes[-1]))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from trimtab.operator.api.client import MERGE_PATCH, ApiError
 from trimtab.operator.api.events import Events
 from trimtab.operator.api.writer import Writer
+from trimtab.operator.harvest.opting import AWAITS_IDLE_NODES
 from trimtab.operator.metrics import Metrics
 from trimtab.operator.queues import marks, offers
 from trimtab.operator.queues.entries import Entry
@@ -19,6 +20,7 @@ from trimtab.simcore.kube.jobs import has_condition
 
 PARALLEL_WRITES = 8
 RETRY_S, REFUSED_S = 1.0, 60.0
+_ROUTINE = ("BackingOff", AWAITS_IDLE_NODES[0])  # obstacles that earn no Warning
 _ASSUMED = ("admitted", "offered")  # these are counted before they are written
 
 
@@ -52,6 +54,15 @@ class Admitter:
         if not entry.writing and not marks.awaits_grant(entry.job):
             self._send(entry, "released", marks.releasing(entry.job))
 
+    def stop(self, entry: Entry, reason: str, cause: str) -> None:
+        """Take back a running Job that harvests. It has done nothing wrong, so it gets no rest."""
+        job = entry.job
+        running = entry.stage == Stage.ADMITTED and not has_condition(job, "Suspended")
+        if running and entry.admission and not entry.writing:
+            self._send(entry, "yielded", marks.withdrawing(job, entry.admission, marks.retry_of(job)))
+            entry.warned.discard(reason)
+            self.warn(entry, reason, f"{cause} The Job is stopped, and rejoins the queue.")
+
     def attend(self, entry: Entry, spec: QueueSpec, now_s: float) -> None:
         """Take the next step for a Job that is neither in line nor running whole."""
         if entry.writing:
@@ -62,7 +73,7 @@ class Admitter:
             self._follow_offer(entry, entry.admission, spec, now_s)
         elif entry.stage == Stage.WITHDRAWN and entry.admission:
             self._requeue_once_gone(entry, entry.admission)
-        elif entry.obstacle and entry.obstacle[0] != "BackingOff":
+        elif entry.obstacle and entry.obstacle[0] not in _ROUTINE:
             self.warn(entry, *entry.obstacle)
         elif entry.stage in (Stage.NOT_HELD, Stage.OTHER_SCHEDULER):
             self.warn(entry, entry.stage, STAGES[entry.stage])

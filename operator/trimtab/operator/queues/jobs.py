@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Collection
 
 from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.harvest.opting import AWAITS_IDLE_NODES, harvests
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.crews import Crews
 from trimtab.operator.queues.entries import Entry, ask_of
@@ -153,7 +154,10 @@ class Jobs:
             entry.obstacle = ("BackingOff", "It could not be started, and rests before its next attempt.")
         else:
             entry.estimate_s = self._run_times.estimate_s(pool.policy.estimates, entry.ask.lineage)
-            self._put_waiting(entry, entry.ask.pods, priority)
+            if harvests(entry.job, pool.policy):
+                entry.obstacle = AWAITS_IDLE_NODES
+            else:
+                self._put_waiting(entry, entry.ask.pods, priority)
         if entry.obstacle:
             self.watched[entry.uid] = entry
 

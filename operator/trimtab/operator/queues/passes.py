@@ -68,6 +68,7 @@ def make_plan(inputs: Inputs, before: Plan | None) -> Plan:
     waiting = Waiting(rows["pods"], requests, masks, rows["submit_s"], rows["priority"], rows["estimate_s"])
     promised = _promised(before, inputs.members, entries) if before else {}
     snapshot = Snapshot(inputs.now_s, allocatable, eligible, running, waiting, promised, inputs.slowdowns)
+    snapshot = snapshot._replace(topology=inputs.members.places(inputs.policy.allocation))
     decision = decide(snapshot, inputs.policy)
     return Plan(inputs, entries, columns, decision, reserved_room(snapshot, decision, awaited))
 

@@ -13,6 +13,7 @@ from trimtab.operator.api.events import Events
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.cluster.reserved import Reserved
+from trimtab.operator.harvest.harvester import Harvester
 from trimtab.operator.metrics import Metrics
 from trimtab.operator.queues.admitter import Admitter
 from trimtab.operator.queues.entries import estimate_text, stated_estimate_s
@@ -54,6 +55,7 @@ class Planner:
         self.on_admissions: Callable[[str, Plan], None] = lambda queue, plan: None
         self._last_newcomers: list[Newcomer] = []  # some came after their own pool was planned
         self._admitter = Admitter(self.jobs, writer, events, metrics)
+        self._harvester = Harvester(cluster, self.pools, self.jobs, self._admitter)
         self._cluster, self._lease, self._metrics = cluster, writer.lease, metrics
 
     async def run(self) -> None:
@@ -82,6 +84,8 @@ class Planner:
                 await self._carry_out(pool, plan)
         self.plans, self.planned_s, self._last_newcomers = plans, time.time(), newcomers
         self._publish_room()
+        await self._catch_up()
+        await self._harvester.attend(plans, self._acts)
 
     def inputs_of(self, pool: Pool) -> Inputs:
         return gather(pool, self.jobs, self._cluster, time.time())

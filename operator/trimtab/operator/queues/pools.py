@@ -12,7 +12,8 @@ from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.queues.spec import QueueSpec
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.jit import Records
-from trimtab.scoring.policy.queue import QueuePolicy
+from trimtab.scoring.policy.queue import Allocation, QueuePolicy
+from trimtab.scoring.queueing import topology
 from trimtab.scoring.queueing.model import CATEGORIES, SLOWDOWNS
 from trimtab.scoring.resources import Bools, Floats, Ints
 from trimtab.scoring.state import MAX_COUNTED
@@ -34,6 +35,7 @@ class Members:
     template: Node = field(default_factory=Node)
     template_allocatable: Floats = field(default_factory=lambda: np.zeros(MAX_COUNTED))
     _masks: dict[bytes, Bools] = field(default_factory=dict)
+    _places: dict[tuple[str, ...], Ints] = field(default_factory=dict)
 
     def mask(self, constraints: bytes, spec: PodSpec) -> Bools:
         if constraints not in self._masks:
@@ -42,6 +44,16 @@ class Members:
             real = [admits(node, spec) for node in self.nodes]
             self._masks[constraints] = np.array(real + [admits(self.template, spec)] * self.coming, np.bool_)
         return self._masks[constraints]
+
+    def places(self, allocation: Allocation) -> Ints | None:
+        """In topology order, if that matters. Nobody knows where a node yet to come will stand."""
+        if allocation.scheme == "scattered":
+            return None
+        if (keys := allocation.topology_keys) not in self._places:
+            metas = [node.metadata for node in self.nodes]
+            real = topology.places([meta.name for meta in metas], [meta.labels for meta in metas], keys)
+            self._places[keys] = np.pad(real, (0, self.coming), constant_values=topology.UNLABELLED)
+        return self._places[keys]
 
     def name_of(self, node: int) -> str | None:
         return self.nodes[node].metadata.name if node < len(self.nodes) else None
@@ -106,6 +118,8 @@ class Pools:
             verdicts["Exclusive"] = (False, "Overlap", f"A node serves one Queue. This one leaves {others}.")
         elif pool:
             verdicts["Exclusive"] = (True, "NoOverlap", "It has every node that it selects.")
+        if pool and pool.policy.allocation.scheme != "scattered":
+            verdicts["TopologyKnown"] = _topology_verdict(pool.members.nodes, pool.policy.allocation)
         return verdicts
 
     def _invalidate(self) -> None:
@@ -152,3 +166,12 @@ class Pools:
         template = Node(Meta(labels=node.labels | pool.spec.node_selector), NodeSpec(taints=taints))
         allocatable = self._cluster.tables.counted({"pods": DEFAULT_PODS} | node.allocatable)
         return max(0, scaling.max_nodes - present), template, allocatable
+
+
+def _topology_verdict(nodes: list[Node], allocation: Allocation) -> tuple[bool, str, str]:
+    wanted = set(allocation.topology_keys)
+    lacking = [node.metadata for node in nodes if not wanted <= node.metadata.labels.keys()]
+    if not lacking:
+        return True, "Labelled", "Every node has the topology labels."
+    example = f"{lacking[0].name} lacks {min(wanted - lacking[0].labels.keys())[:400]}"
+    return False, "MissingLabels", f"{counted(len(lacking), 'node')} can be in no block: {example}."

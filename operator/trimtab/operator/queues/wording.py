@@ -23,13 +23,14 @@ CAUSES = {
         "It fits now, but with no known run time it might delay {other}.",
     ),
     Cause.NOT_ITS_TURN: ("NotItsTurn", "It fits now, but the policy lets it start only after {other}."),
+    Cause.NO_BLOCK: ("NoBlock", "It has room now, but not in one aligned block of neighbouring nodes."),
 }
 
 STAGES = {
     Stage.WAITING: "It has just arrived, and the next pass will plan it.",
     Stage.OFFERED: "It has room here, and starts if its submitter grants it.",
     Stage.ADMITTED: "It has been admitted.",
-    Stage.WITHDRAWN: "It did not start whole, and rejoins the queue once its pods have gone.",
+    Stage.WITHDRAWN: "It started in part or had to yield, and rejoins the queue once its pods have gone.",
     Stage.PAUSED: "It was suspended after it had started, and stays so until its user resumes it.",
     Stage.RELEASED: "It was released, and runs outside the queue.",
     Stage.NOT_HELD: "It names a queue but was not held, so it runs as outside load.",

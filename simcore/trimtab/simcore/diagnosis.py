@@ -21,10 +21,14 @@ from trimtab.simcore.traces.model import Codes, Trace, Usage
 from trimtab.simcore.wording import counted, printable
 
 NO_NODE, TOO_LARGE, OVER_REQUESTED, FULL = "no-node", "too-large", "over-requested", "full"
-NO_LIFETIME = "no-lifetime"
+NO_LIFETIME, NOT_IDLE = "no-lifetime", "not-idle"
 SAMPLES = 40  # of the pods that waited, and as many again of those never placed
 LOW_USE = 2 / 3  # of what is requested
 _LISTED_WORKLOADS = 5
+_REASONS = REASONS | {
+    NOT_IDLE: "of harvesting: the nodes with room had not been idle for long enough, were needed by "
+    "other jobs, or were left when their owners returned."
+}
 
 
 class Finding(NamedTuple):
@@ -155,6 +159,8 @@ def _obstacle(run: Run, pod: int, eligible: Bools, time_s: float) -> tuple[Bools
         return suitable, HELD
     if short.any(axis=1).all():
         return suitable, int(short.sum(axis=0).argmax())
+    if run.harvested and run.harvested.pods[pod]:
+        return suitable, NOT_IDLE
     return suitable, hold_on(run, pod, (nodes.allocatable - held)[eligible])
 
 
@@ -164,7 +170,7 @@ def _delay(run: Run, obstacle: int | str, moments: list[_Moment]) -> Finding:
     who = ("About " if count > len(moments) else "") + counted(count, "pod")
     who += " never ran" if lost == count else f" waited ({lost:,} in vain)" if lost else " waited"
     if isinstance(obstacle, str):
-        return Finding(obstacle, count, f"{who} because {REASONS[obstacle]}")
+        return Finding(obstacle, count, f"{who} because {_REASONS[obstacle]}")
     if obstacle == len(run.trace.resources):
         return Finding(FULL, count, f"{who} because nodes were at their limit on the number of pods.")
     cause, text = _full_requests(run, obstacle, moments)

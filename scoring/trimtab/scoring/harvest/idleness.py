@@ -13,12 +13,12 @@ from trimtab.scoring.resources import CPU, Bools, Floats, Ints
 from trimtab.scoring.state import BOUND, ClusterState
 
 _SEEN = record(
-    owner_cores="f8",  # in the last reading that had all of its owners
+    owner_cores="f8",  # in the newest reading; NaN if that lacks the node or one of its owners
+    busy="?",  # by the last reading that could tell
     read_s="f8",  # when that was taken
     idle_since_s="f8",  # infinite unless it was idle then
-    busy="?",
 )
-_UNSEEN = np.array([(0.0, -np.inf, np.inf, False)], _SEEN)
+_UNSEEN = np.array([(np.nan, False, -np.inf, np.inf)], _SEEN)
 
 
 class Idleness:
@@ -30,16 +30,16 @@ class Idleness:
 
     def observe(self, state: ClusterState, settings: Record, reading: Reading, guests: Ints) -> None:
         """Call it straight after `observation.observe`. `guests` are rows of pods."""
-        seen, cores = self._of(state), _owner_cores(state, settings, reading, guests)
+        seen, (cores, complete) = self._of(state), _owner_cores(state, reading, guests)
         seen[state.nodes["has_reading"][:, CPU] == 0] = _UNSEEN  # the row may go to another node
-        known = ~np.isnan(cores)
         busy = cores > self.policy.idle_cpu_share * state.nodes["capacity"][:, CPU]
+        known = complete | busy  # some of the owners are enough to show that
         unbroken = reading.time_s - seen["read_s"] <= settings.max_age_s
         since_s = np.where(unbroken, np.minimum(seen["idle_since_s"], reading.time_s), reading.time_s)
         np.copyto(seen["idle_since_s"], np.where(busy, np.inf, since_s), where=known)
-        np.copyto(seen["owner_cores"], cores, where=known)
         np.copyto(seen["busy"], busy, where=known)
         seen["read_s"][known] = reading.time_s
+        seen["owner_cores"] = np.where(complete, cores, np.nan)
 
     def owner_cores(self, state: ClusterState) -> Floats:
         return self._of(state)["owner_cores"]
@@ -67,14 +67,13 @@ class Idleness:
         return self._seen
 
 
-def _owner_cores(state: ClusterState, settings: Record, reading: Reading, guests: Ints) -> Floats:
-    """By node. NaN if the reading lacks the node, or an owner that is old enough to be in it."""
+def _owner_cores(state: ClusterState, reading: Reading, guests: Ints) -> tuple[Floats, Bools]:
+    """By node: what the owners in the reading use, and whether it has the node and all of them."""
     pods = state.pods[: state.totals["pod_count"][0]]
     used, read = np.full(len(pods), np.nan), reading.pod_usage[: len(pods), CPU]
     used[: len(read)] = read
     owners = pods["status"] == BOUND
     owners[guests] = False
-    new = np.isnan(used) & (pods["since_s"] + settings.settle_s >= reading.time_s)
-    used[new] = pods["expected"][new, CPU]
-    cores = np.bincount(pods["node"][owners], used[owners], len(state.nodes))
-    return np.where(state.nodes["covered"][:, CPU], cores, np.nan)
+    nodes, used, complete = pods["node"][owners], used[owners], state.nodes["covered"][:, CPU] > 0
+    complete[nodes[np.isnan(used)]] = False
+    return np.bincount(nodes, np.fmax(used, 0), len(complete)).astype(np.float64), complete

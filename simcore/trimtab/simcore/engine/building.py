@@ -48,12 +48,14 @@ def arrivals_of(trace: Trace) -> Arrivals:
     return Arrivals(order, in_flight, np.maximum(pods.submit_s, opens_s), duration_s)
 
 
-def options_of(trace: Trace, policy: Policy) -> Record:
+def options_of(trace: Trace, policy: Policy, harvests: bool = False) -> Record:
     """How the simulator plays the parts around `scoring`."""
     baseline, simulation, scorer = policy.baseline, policy.simulation, policy.placement.scorer
-    learns = policy.steers or baseline.learned_estimates or baseline.right_size_requests
+    learns = policy.steers or baseline.learned_estimates or baseline.right_size_requests or harvests
     scrapes = len(trace.usage.time_s) > 0 and (learns or scorer not in ("stock", "trimtab"))
     settled_s = baselines.TRIMARAN_WINDOW_S + simulation.metrics_delay_seconds + policy.usage.interval_seconds
+    if harvests:
+        settled_s += policy.queue.harvest.idle_seconds + policy.usage.interval_seconds
     return record_of(
         scorer=baselines.SCORERS.index(scorer),
         steers=policy.steers and scrapes,
@@ -73,7 +75,13 @@ def options_of(trace: Trace, policy: Policy) -> Record:
 
 
 def build(
-    trace: Trace, arrivals: Arrivals, policy: Policy, options: Record, seed: int, warmup_s: float
+    trace: Trace,
+    arrivals: Arrivals,
+    policy: Policy,
+    options: Record,
+    seed: int,
+    warmup_s: float,
+    guests: Bools | None = None,
 ) -> World:
     if options.columns > MAX_COUNTED:
         raise InputError(f"the trace counts {len(trace.resources)} resources; the limit is {MAX_COUNTED - 1}")
@@ -92,7 +100,7 @@ def build(
     clock["first_in_line"], clock["in_flight"] = NOBODY, arrivals.in_flight[arrivals.order].sum()
     clock["random"] = np.random.SeedSequence(seed).generate_state(2, np.uint64)
     scheduler = _scheduler(
-        trace, arrivals, tasks, by_workload=bool(options.filters_by_usage and options.learns)
+        trace, arrivals, tasks, guests, by_workload=bool(options.filters_by_usage and options.learns)
     )
     truth = _truth(trace, tasks, warmup_s)
     state = _state(trace, len(tasks))
@@ -140,10 +148,13 @@ def _truth(trace: Trace, tasks: Records, warmup_s: float) -> Truth:
     return Truth(tasks, runners, hosts, tally, *heaps, moved, trace.faults, offsets, times_s, demands)
 
 
-def _scheduler(trace: Trace, arrivals: Arrivals, tasks: Records, by_workload: bool) -> Scheduler:
+def _scheduler(
+    trace: Trace, arrivals: Arrivals, tasks: Records, guests: Bools | None, by_workload: bool
+) -> Scheduler:
     pods, nodes, order = trace.pods, trace.nodes, arrivals.order
     traits: list[Any] = [*pods.requests.T, *np.nan_to_num(pods.limits).T, pods.priority, pods.selector.codes]
     traits += [pods.is_batch, arrivals.in_flight, *([pods.workload.codes] if by_workload else [])]
+    traits += [] if guests is None else [guests]  # they must not stand in line behind other pods
     tasks["shape"], examples = group([trait[order] for trait in traits])
     examples = order[examples]
 

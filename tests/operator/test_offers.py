@@ -62,7 +62,7 @@ def test_neither_shadow_mode_nor_release_resumes_a_copy_without_a_grant(queued):
     paths = []
     api = SimpleNamespace(items=lambda *_: copies, call=lambda method, path, *_: paths.append(path))
     released = release_jobs(api)
-    assert [job.metadata.name for job in released.ungranted] == ["none", "odd"]
+    assert [job.metadata.name for job, _ in released.left] == ["none", "odd"]
     assert [path.rpartition("/")[2] for path in paths] == ["granted"]
 
     queued.cluster.tables.policy = Policy(mode="shadow")

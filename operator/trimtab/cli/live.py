@@ -10,7 +10,7 @@ from trimtab.cli.asking import AsJson, EveryNamespace, Server, print_table
 from trimtab.cli.operator import Context
 from trimtab.cli.queue import print_forecast, print_job
 from trimtab.scoring.errors import InputError, TrimtabError
-from trimtab.simcore.wording import counted
+from trimtab.simcore.wording import counted, printable
 
 _PLURALS = dict.fromkeys(("", "po", "pod", "pods"), "pods") | dict.fromkeys(
     ("job", "jobs", "job.batch"), "jobs"
@@ -60,7 +60,7 @@ def release(
     ] = None,
     context: Context = None,
 ) -> None:
-    """Free every pod and Job that Trimtab holds. This needs no operator."""
+    """Free the pods and Jobs that Trimtab holds, and name any that must stay. This needs no operator."""
     from trimtab.operator.api.client import Api
     from trimtab.operator.deferral import gates
     from trimtab.operator.queues.release import release_jobs
@@ -68,14 +68,13 @@ def release(
     api = Api.connect(context)
     if remove_webhook:
         gates.remove_webhook(api, remove_webhook)
+    released = release_jobs(api, namespace)  # first, so that no sweep gets new gated pods
     pods, pod_errors = gates.release_all(api, namespace)
     print(f"Released {counted(pods, 'pod')}.")
-    released = release_jobs(api, namespace)
     if released.jobs:
         print(f"Released {counted(released.jobs, 'Job')}.")
-    for job in released.ungranted:
-        name = f"{job.metadata.namespace}/{job.metadata.name}"
-        print(f"Left {name} suspended: it has no grant, and a copy may be running in another cluster.")
+    for job, why in released.left:
+        print(printable(f"Left {job.metadata.namespace}/{job.metadata.name} suspended. {why}"))
     if errors := pod_errors + released.errors:
         raise TrimtabError(f"{len(errors):,} still held, the first because of {errors[0]}")
 

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from trimtab.operator.admission.jobs import suspend_job
-from trimtab.operator.admission.pods import gate_pod
+from trimtab.operator.admission.pods import gate_pod, gate_task
 from trimtab.operator.admission.progress import equip_job
 from trimtab.operator.admission.server import Mutator, webhook_app
 from trimtab.operator.api.client import OWN_API, Api, ApiError
@@ -46,11 +46,13 @@ from trimtab.operator.profiles.history import load_history
 from trimtab.operator.profiles.store import ProfileStore
 from trimtab.operator.progress.service import Progress
 from trimtab.operator.queues import marks
+from trimtab.operator.queues.graphs.recorder import keep_recording
 from trimtab.operator.queues.planner import Planner
 from trimtab.operator.queues.priorities import PriorityClass
 from trimtab.operator.queues.routes import QueueRoutes
 from trimtab.operator.queues.run_times import PATH as RUN_TIMES
 from trimtab.operator.queues.status import QUEUES, publish_statuses
+from trimtab.operator.queues.sweeps.gating import WithoutTasks
 from trimtab.operator.serving import Certificate, serve
 from trimtab.operator.threads import off_loop
 from trimtab.operator.usage.sources import open_source
@@ -105,7 +107,7 @@ class Operator:
             gc.freeze()  # else every full collection walks the whole cluster while a request waits
             self._waiting_for = []
             log.info("Ready")
-            self._start(self.releaser.run(), self._run_queues(), self._follow_progress())
+            self._start(self.releaser.run(), self._run_queues())
             self._keep(model=self.model.run, profiles=self.profiles.publish, history=self._load_history)
             self._keep(retirement=self._retire_profiles, events=self.events.publish)
             self._keep(policy_status=partial(self.policy.publish_status, self.writer))
@@ -122,7 +124,10 @@ class Operator:
         self._keep(certificate=certificate.keep_current)
 
         mutators: dict[str, Mutator] = {
-            "Pod": partial(gate_pod, self.cluster.tables, scheduler_name),
+            "Pod": lambda raw: [
+                *gate_pod(self.cluster.tables, scheduler_name, raw),
+                *gate_task(self.cluster.tables, self.planner.jobs, raw),
+            ],
             "Job": lambda raw: [
                 *suspend_job(self.cluster.tables, scheduler_name, raw),
                 *equip_job(https.url, certificate.authority, raw),
@@ -146,7 +151,10 @@ class Operator:
         await self._follow("/api/v1/nodes", Node, self.cluster.nodes, self.signals)
         await self._follow(f"{OWN_API}/workloadprofiles", Stored, self.profiles)
         await self._follow(f"{OWN_API}/overloadmodels", Stored, self.model)
-        mirrors = (self.cluster.pods, self.backlog, self.decisions, self.signals, self.forecaster.pods)
+        backlog, pending = (
+            WithoutTasks(each.changed, each.deleted) for each in (self.backlog, self.forecaster.pods)
+        )
+        mirrors = (self.cluster.pods, backlog, self.decisions, self.signals, pending)
         others = (self.planner.jobs.holds, self.planner.jobs.crews, self.progress.tracker)
         await self._follow("/api/v1/pods", Pod, *mirrors, *others)
         self._waiting_for = ["a first reading of usage"]
@@ -161,15 +169,12 @@ class Operator:
         await self._follow(
             "/apis/scheduling.k8s.io/v1/priorityclasses", PriorityClass, planner.jobs.priorities
         )
-        await self._follow(marks.JOBS, Job, planner.jobs, labelSelector=marks.QUEUE)
+        await self._follow(marks.JOBS, Job, planner.jobs, self.progress.jobs)
+        self._keep(progress=self.progress.run)
         await keep_up(self.metrics, "queues", planner.plan_all)
         self._keep(queues=planner.run, run_times=partial(planner.run_times.publish, self.writer))
         self._keep(queue_status=partial(publish_statuses, planner, self.writer, self.metrics))
-        self._keep(forecasts=self.forecaster.run)
-
-    async def _follow_progress(self) -> None:
-        await self._follow(marks.JOBS, Job, self.progress.jobs)  # a Job may report without being queued
-        self._keep(progress=self.progress.run)
+        self._keep(forecasts=self.forecaster.run, graphs=partial(keep_recording, planner.jobs, self.writer))
 
     async def _read_policy(self) -> None:
         while True:
@@ -179,12 +184,12 @@ class Operator:
                 log.warning("Cannot read the SchedulingPolicy yet: %s", error)
                 await asyncio.sleep(1)
 
-    async def _follow(self, path: str, kind: type[Any], *mirrors: Any, **selectors: str) -> None:
+    async def _follow(self, path: str, kind: type[Any], *mirrors: Any) -> None:
         changed = partial(tell_each, self.metrics, [mirror.changed for mirror in mirrors])
         deleted = partial(tell_each, self.metrics, [mirror.deleted for mirror in mirrors])
         if self._waiting_for:  # a replica that is ready stays so
             self._waiting_for = [f"the list of {path.rpartition('/')[2]}"]
-        watch = Watch(self.api, path, kind, changed, deleted, selectors)
+        watch = Watch(self.api, path, kind, changed, deleted)
         self._keep(watch=watch.run)
         await watch.synced.wait()
 

@@ -9,7 +9,7 @@ from trimtab.operator.queues import marks
 from trimtab.operator.queues.marks import Stage
 from trimtab.simcore.kube.objects import Job, JobStatus
 
-_OF_ONE_RUN = (marks.ADMISSION, marks.RETRY, marks.RELEASED, marks.OFFERED)
+_OF_ONE_RUN = (marks.ADMISSION, marks.RETRY, marks.RELEASED, marks.OFFERED, marks.AFTER_DONE, marks.SHREDDED)
 _REQUIRED = "/spec/template/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution"
 
 

@@ -6,6 +6,7 @@ from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.cluster.tables import Tables
 from trimtab.operator.deferral.gates import GATE, is_gated
 from trimtab.operator.explain.model import Finding, OverRequest
+from trimtab.operator.queues.marks import is_task
 from trimtab.operator.threads import off_loop
 from trimtab.scoring import ledger
 from trimtab.scoring.jit import Records
@@ -48,6 +49,12 @@ def _gates(tables: Tables, pod: Pod) -> list[Finding]:
         ]
     if not is_gated(pod):
         return []
+    if is_task(pod):
+        return [
+            Finding(
+                "Shredded", "It is a task of a sweep, and is gated until its Job's queue has room for it."
+            )
+        ]
     limit_s = tables.policy.deferral.max_wait_seconds
     message = f"It is gated until a node has headroom for what it really uses, or for {limit_s:g} s at most."
     return [Finding("Deferred", message)]

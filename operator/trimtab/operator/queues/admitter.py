@@ -2,8 +2,11 @@
 
 import asyncio
 import math
+import time
 from collections import Counter
+from collections.abc import Coroutine
 from dataclasses import dataclass, field
+from typing import Any
 
 from trimtab.operator.api.client import MERGE_PATCH, ApiError
 from trimtab.operator.api.events import Events
@@ -12,6 +15,7 @@ from trimtab.operator.harvest.opting import AWAITS_IDLE_NODES
 from trimtab.operator.metrics import Metrics
 from trimtab.operator.queues import marks, offers
 from trimtab.operator.queues.entries import Entry
+from trimtab.operator.queues.graphs.needs import AWAITS_PREDECESSORS
 from trimtab.operator.queues.jobs import Jobs
 from trimtab.operator.queues.marks import Admission, Patch, Stage
 from trimtab.operator.queues.spec import QueueSpec
@@ -20,8 +24,12 @@ from trimtab.simcore.kube.jobs import has_condition
 
 PARALLEL_WRITES = 8
 RETRY_S, REFUSED_S = 1.0, 60.0
-_ROUTINE = ("BackingOff", AWAITS_IDLE_NODES[0])  # obstacles that earn no Warning
-_ASSUMED = ("admitted", "offered")  # these are counted before they are written
+_ROUTINE = ("BackingOff", AWAITS_IDLE_NODES[0], AWAITS_PREDECESSORS)  # obstacles that earn no Warning
+_STARTS = ("admitted", "offered", "opened")  # if one is refused, its room goes to other Jobs
+
+
+def is_refusal(error: ApiError) -> bool:
+    return 400 <= error.status < 500 and error.status != 429
 
 
 @dataclass
@@ -30,7 +38,7 @@ class Admitter:
     writer: Writer
     events: Events
     metrics: Metrics
-    _slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(PARALLEL_WRITES))
+    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(PARALLEL_WRITES))
     _writes: set[asyncio.Task[None]] = field(default_factory=set)
 
     def admit(self, entry: Entry, spec: QueueSpec, nodes: list[str | None], now_s: float) -> None:
@@ -46,20 +54,21 @@ class Admitter:
         )
         self.jobs.assume(entry, admission)
         if admission.offered:
-            self._send(entry, "offered", offers.offering(job, admission))
+            self.send(entry, "offered", offers.offering(job, admission))
         else:
-            self._send(entry, "admitted", marks.admitting(job, admission, spec.node_selector))
+            self.send(entry, "admitted", marks.admitting(job, admission, spec.node_selector))
 
     def release(self, entry: Entry) -> None:
-        if not entry.writing and not marks.awaits_grant(entry.job):
-            self._send(entry, "released", marks.releasing(entry.job))
+        in_order = entry.stage == Stage.SHREDDING or not self.jobs.graph.obstacle(entry.uid)
+        if in_order and not entry.writing and not marks.awaits_grant(entry.job):
+            self.send(entry, "released", marks.releasing(entry.job))
 
     def stop(self, entry: Entry, reason: str, cause: str) -> None:
         """Take back a running Job that harvests. It has done nothing wrong, so it gets no rest."""
         job = entry.job
         running = entry.stage == Stage.ADMITTED and not has_condition(job, "Suspended")
         if running and entry.admission and not entry.writing:
-            self._send(entry, "yielded", marks.withdrawing(job, entry.admission, marks.retry_of(job)))
+            self.send(entry, "yielded", marks.withdrawing(job, entry.admission, marks.retry_of(job)))
             entry.warned.discard(reason)
             self.warn(entry, reason, f"{cause} The Job is stopped, and rejoins the queue.")
 
@@ -88,7 +97,7 @@ class Admitter:
         if not marks.awaits_grant(entry.job):
             self.admit(entry, spec, offers.offered_nodes(offer), now_s)
         elif now_s - offer.time >= spec.start_timeout_seconds:
-            self._send(entry, "lapsed", offers.lapsing(entry.job, spec.start_timeout_seconds, now_s))
+            self.send(entry, "lapsed", offers.lapsing(entry.job, spec.start_timeout_seconds, now_s))
             self.warn(entry, "OfferLapsed", f"No grant came within {spec.start_timeout_seconds:g} s.")
 
     def _roll_back_if_stuck(self, entry: Entry, admission: Admission, spec: QueueSpec, now_s: float) -> None:
@@ -104,7 +113,7 @@ class Admitter:
             return  # the Job controller has yet to resume it, and to renew its start time
         retry = marks.next_retry(entry.job, timeout_s, now_s)
         rest_s = retry.not_before - round(now_s)
-        self._send(entry, "rolled_back", marks.withdrawing(entry.job, admission, retry))
+        self.send(entry, "rolled_back", marks.withdrawing(entry.job, admission, retry))
         entry.warned.discard("RolledBack")
         progress = f"{len(crew.bound)} of its {admission.pods} pods had a node after {timeout_s:g} s"
         self.warn(entry, "RolledBack", f"Only {progress}. It rejoins the queue in {rest_s:g} s.")
@@ -114,13 +123,16 @@ class Admitter:
         if crew.bound or crew.unbound or not has_condition(job, "Suspended"):
             return
         if job.status.start_time:
-            self._send(entry, "reset", marks.forgetting_start(job), "/status")
+            self.send(entry, "reset", marks.forgetting_start(job), "/status")
         else:
-            self._send(entry, "requeued", marks.requeueing(job, admission))
+            self.send(entry, "requeued", marks.requeueing(job, admission))
 
-    def _send(self, entry: Entry, action: str, patch: Patch, subresource: str = "") -> None:
+    def send(self, entry: Entry, action: str, patch: Patch, subresource: str = "") -> None:
         entry.writing = True
-        write = asyncio.create_task(self._write(entry, action, patch, subresource))
+        self.in_background(self._write(entry, action, patch, subresource))
+
+    def in_background(self, writing: Coroutine[Any, Any, None]) -> None:
+        write = asyncio.create_task(writing)
         self._writes.add(write)
         write.add_done_callback(self._writes.discard)
 
@@ -134,15 +146,15 @@ class Admitter:
 
         while is_current() and self.writer.lease.held:
             try:
-                async with self._slots:
+                async with self.slots:
                     await self.writer.write("job", "PATCH", path, patch, MERGE_PATCH, urgent=True)
             except ApiError as error:
                 if error.status in (404, 409):
                     return  # the watch is about to say what became of it
-                if 400 <= error.status < 500 and error.status != 429:
+                if is_refusal(error):
                     self.warn(entry, "WriteRefused", f"Trimtab could not change the Job: {error}"[:1000])
-                    if action in _ASSUMED and is_current():
-                        entry.not_before_s = (entry.admission.time if entry.admission else 0) + REFUSED_S
+                    if action in _STARTS and is_current():
+                        entry.not_before_s = time.time() + REFUSED_S
                     else:
                         await asyncio.sleep(REFUSED_S)
                     break
@@ -154,5 +166,5 @@ class Admitter:
                 return
         if is_current():
             entry.writing = False
-            if action in _ASSUMED:
+            if action in _STARTS:
                 self.jobs.assume(entry, None)

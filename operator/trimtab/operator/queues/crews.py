@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
-from trimtab.operator.queues.marks import ADMITTED_BY
+from trimtab.operator.deferral.gates import PLANNED_NODE, is_gated
+from trimtab.operator.queues.marks import ADMITTED_BY, is_task
 from trimtab.simcore.kube.identity import controller_of
 from trimtab.simcore.kube.objects import Pod, parse_time_s
 from trimtab.simcore.kube.requests import holds_capacity
@@ -19,6 +20,11 @@ class Crew:
     unbound: dict[str, float] = field(default_factory=dict)  # since when
     succeeded: set[str] = field(default_factory=set)  # known here before the Job's status says so
     sent: dict[str, str] = field(default_factory=dict)  # the node that the filter last gave it
+    gated: dict[str, Pod] = field(
+        default_factory=dict
+    )  # the unbound tasks of a sweep are in this or the next
+    lifted: dict[str, str | None] = field(default_factory=dict)  # the planned node
+    changed_s: float = 0.0
 
     def __bool__(self) -> bool:
         return bool(self.bound or self.unbound or self.succeeded or self.sent)
@@ -45,6 +51,9 @@ class Crews:
     def of(self, job_uid: str) -> Crew:
         return self._crews.get(job_uid) or Crew()
 
+    def with_gates(self) -> list[tuple[str, Crew]]:
+        return [(uid, crew) for uid, crew in self._crews.items() if crew.gated]
+
     def join(self, pod: Pod) -> Crew:
         job_uid = self._jobs[pod.metadata.uid] = controller_of(pod).uid
         return self._crews.setdefault(job_uid, Crew())
@@ -53,11 +62,20 @@ class Crews:
         meta = pod.metadata
         if ADMITTED_BY not in meta.annotations:
             return
-        sent = self.of(controller_of(pod).uid).sent.get(meta.uid)
+        job_uid = controller_of(pod).uid
+        crew = self.of(job_uid)
+        sent, lifted = (
+            crew.sent.get(meta.uid),
+            {meta.uid: crew.lifted[meta.uid]} if meta.uid in crew.lifted else {},
+        )
         self.deleted(meta.uid)
         if pod.status.phase == "Failed":
             return
-        crew = self.join(pod)
+        self._crews[job_uid], self._jobs[meta.uid] = (
+            crew,
+            job_uid,
+        )  # the same crew, which a write may be watching
+        crew.changed_s = time.time()
         if pod.status.phase == "Succeeded":
             crew.succeeded.add(meta.uid)
         elif holds_capacity(pod):
@@ -65,13 +83,18 @@ class Crews:
         else:
             crew.unbound[meta.uid] = parse_time_s(meta.creation_timestamp) or time.time()
             crew.sent |= {meta.uid: sent} if sent else {}
-        self._touch(controller_of(pod).uid)
+            if is_task(pod) and not meta.deletion_timestamp:
+                if is_gated(pod) and not lifted:
+                    crew.gated[meta.uid] = pod
+                else:
+                    crew.lifted |= lifted if is_gated(pod) else {meta.uid: meta.annotations.get(PLANNED_NODE)}
+        self._touch(job_uid)
 
     def deleted(self, uid: str) -> None:
         if (job_uid := self._jobs.pop(uid, None)) is None:
             return
         crew = self.of(job_uid)
-        for pods in (crew.bound, crew.unbound, crew.sent):
+        for pods in (crew.bound, crew.unbound, crew.sent, crew.gated, crew.lifted):
             pods.pop(uid, None)
         crew.succeeded.discard(uid)
         if not crew:

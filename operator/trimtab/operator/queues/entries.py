@@ -50,6 +50,7 @@ class Entry:
     started: bool = False  # all its pods have been bound since it was admitted
     not_before_s: float = 0.0  # after a refused write
     estimate_s: float = math.nan
+    recount_s: float = math.inf  # when a sweep stops expecting pods that have not come
     places: list[tuple[str, int]] = field(default_factory=list)  # its keys among the holds
     obstacle: tuple[str, str] | None = None  # a reason and message, while it cannot be planned
     revision: tuple[float, str] | None = None  # when and why its reservation last moved back
@@ -83,6 +84,16 @@ class Entry:
         return max(
             self.admission.time if self.admission else 0, parse_time_s(self.job.status.start_time) or 0
         )
+
+    @property
+    def in_line(self) -> bool:
+        return self.stage in (Stage.WAITING, Stage.SHREDDING)
+
+    @property
+    def opened_s(self) -> float:
+        """When it began to be shredded."""
+        text = self.job.metadata.annotations.get(marks.SHREDDED, "")
+        return min(float(text), time.time()) if text.isdecimal() else 0.0
 
     @property
     def finish(self) -> Finish | None:

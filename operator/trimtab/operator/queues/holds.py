@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,10 @@ class Holds:
         self.table = Table(HOLD)
         self.newcomers = deque[Newcomer](maxlen=MAX_NEWCOMERS)  # from outside, since the last pass
         self._cluster, self._stir = cluster, stir
+
+    @property
+    def node_rows(self) -> Mapping[str, int]:
+        return self._cluster.nodes.rows
 
     def changed(self, pod: Pod) -> None:
         """Call it after the cluster's own mirror of pods."""

@@ -10,20 +10,25 @@ import time
 from collections.abc import Callable, Collection
 
 from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.deferral.gates import PLANNED_NODE
 from trimtab.operator.harvest.opting import AWAITS_IDLE_NODES, harvests
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.crews import Crews
 from trimtab.operator.queues.entries import Entry, ask_of
+from trimtab.operator.queues.graphs.graph import Graph
+from trimtab.operator.queues.graphs.survey import Survey
 from trimtab.operator.queues.holds import Holds
 from trimtab.operator.queues.marks import MAX_GANG, Admission, Stage
 from trimtab.operator.queues.pools import Pools
 from trimtab.operator.queues.priorities import Priorities
+from trimtab.operator.queues.room import hold_for_gang, hold_for_tasks
 from trimtab.operator.queues.run_times import RunTimeStore
+from trimtab.operator.queues.sweeps.rules import is_sweep, task_estimate_s, tasks_due
 from trimtab.operator.queues.table import Table
 from trimtab.scoring.jit import record
 from trimtab.scoring.state import MAX_COUNTED
 from trimtab.simcore.kube.identity import controller_of
-from trimtab.simcore.kube.jobs import deadline_s, has_condition, pods_at_once
+from trimtab.simcore.kube.jobs import has_condition
 from trimtab.simcore.kube.objects import Job, Pod
 
 WAITING = record(
@@ -37,7 +42,8 @@ WAITING = record(
     submit_s="f8",
     arrival="i8",
     priority="i8",
-    estimate_s="f8",
+    estimate_s="f8",  # of one task, for a sweep
+    is_sweep="?",
 )
 
 ALREADY_ADMITTED = 2**32  # above every PriorityClass
@@ -59,12 +65,26 @@ class Jobs:
         self.admitted: dict[str, set[str]] = {}  # UIDs by queue
         self.holds, self.crews = Holds(cluster, stir), Crews(self.touch)
         self.priorities = Priorities(self.touch_all)
+        self.graph = Graph(self.touch)
+        self.survey = Survey(self.graph, self.entries, pools, run_times, self.touch)
         self.scheduler_name = scheduler_name
         self._cluster, self._pools, self._run_times, self._stir = cluster, pools, run_times, stir
         self._touched: set[str] = set()
         self._arrivals = itertools.count()
 
     def changed(self, job: Job) -> None:
+        """Takes every Job, since a queued one may run after one that is not."""
+        self.graph.changed(job)
+        if marks.QUEUE in job.metadata.labels:
+            self._follow(job)
+        else:
+            self._drop(job.metadata.uid)
+
+    def deleted(self, uid: str) -> None:
+        self.graph.deleted(uid)
+        self._drop(uid)
+
+    def _follow(self, job: Job) -> None:
         entry, stage = self.entries.get(job.metadata.uid), marks.stage_of(job, self.scheduler_name)
         before = entry.job if entry else None
         if before and before.metadata.resource_version == job.metadata.resource_version:
@@ -74,6 +94,8 @@ class Jobs:
             self.admitted.get(entry.queue, set()).discard(entry.uid)
             if before.spec == job.spec and (entry.ask.pods, entry.ask.lineage) == (ask.pods, ask.lineage):
                 ask = entry.ask
+            if entry.stage != stage and (needs := self.graph.needs.get(entry.uid)):
+                self.graph.version += bool(needs.awaited)  # as when a cycle is broken by hand
             entry.job, entry.ask, entry.stage, entry.admission = job, ask, stage, admission
             entry.writing, entry.started = False, entry.started and stage == Stage.ADMITTED
         else:
@@ -86,7 +108,7 @@ class Jobs:
             self._learn(entry, seen_running=before is not None)
         self.touch(entry.uid)
 
-    def deleted(self, uid: str) -> None:
+    def _drop(self, uid: str) -> None:
         if entry := self.entries.pop(uid, None):
             self._clear(entry)
             self._stir()
@@ -107,6 +129,8 @@ class Jobs:
 
     def planned_node(self, pod: Pod, offered: Collection[str]) -> str | None:
         entry = self.entries.get(controller_of(pod).uid)
+        if marks.is_task(pod):
+            return node if (node := pod.metadata.annotations.get(PLANNED_NODE)) in offered else None
         if entry and entry.stage == Stage.ADMITTED and entry.admission and entry.admission.nodes:
             return self.crews.join(pod).send(pod.metadata.uid, entry.admission.nodes, offered)
         return None
@@ -129,18 +153,28 @@ class Jobs:
             self.holds.table.drop(entry.places.pop())
 
     def _enter(self, entry: Entry, now_s: float) -> None:
-        entry.obstacle = None
+        entry.obstacle, entry.recount_s, crew = None, math.inf, self.crews.of(entry.uid)
         if entry.stage in (Stage.ADMITTED, Stage.OFFERED) and entry.admission:
-            self._hold_room(entry, entry.admission, now_s)
-            self._follow_reports(entry)
+            self.admitted.setdefault(entry.queue, set()).add(entry.uid)
+            if missing := hold_for_gang(self.holds, entry, crew, entry.admission, now_s):
+                self.watched[entry.uid] = entry
+                if not entry.admission.nodes:  # planned afresh, as new nodes take the place of imagined ones
+                    self._put_waiting(entry, missing, ALREADY_ADMITTED)
         elif entry.stage == Stage.WAITING:
-            self._line_up(entry, now_s)
+            self._line_up(entry, entry.ask.pods, now_s)
+        elif entry.stage == Stage.SHREDDING:
+            self.watched[entry.uid] = entry
+            tasks, entry.recount_s = tasks_due(entry, crew, now_s)
+            self._line_up(entry, min(tasks, MAX_GANG), now_s)
+            hold_for_tasks(self.holds, entry, crew, now_s)
+            if not tasks:
+                self.admitted.setdefault(entry.queue, set()).add(entry.uid)
         elif entry.stage in (Stage.WITHDRAWN, Stage.NOT_HELD, Stage.OTHER_SCHEDULER):
             self.watched[entry.uid] = entry
 
-    def _line_up(self, entry: Entry, now_s: float) -> None:
+    def _line_up(self, entry: Entry, pods: int, now_s: float) -> None:
         pool, class_name = self._pools.by_name.get(entry.queue), entry.ask.spec.priority_class_name
-        priority = self.priorities.value_of(class_name)
+        priority, is_held = self.priorities.value_of(class_name), entry.stage == Stage.WAITING
         if pool is None:
             entry.obstacle = (
                 "QueueNotFound",
@@ -148,55 +182,26 @@ class Jobs:
             )
         elif priority is None:
             entry.obstacle = ("PriorityClassNotFound", f"There is no PriorityClass {class_name!r} yet.")
-        elif entry.ask.pods > MAX_GANG:
+        elif pods > MAX_GANG:
             entry.obstacle = ("TooLarge", f"A queued Job may run at most {MAX_GANG:,} pods at once.")
-        elif now_s < entry.rests_until_s:
+        elif is_held and (unmet := self.graph.obstacle(entry.uid)):
+            entry.obstacle = self.survey.cycles.get(entry, unmet)
+        elif is_held and now_s < entry.rests_until_s:
             entry.obstacle = ("BackingOff", "It could not be started, and rests before its next attempt.")
         else:
             entry.estimate_s = self._run_times.estimate_s(pool.policy.estimates, entry.ask.lineage)
-            if harvests(entry.job, pool.policy):
+            if is_held and harvests(entry.job, pool.policy):
                 entry.obstacle = AWAITS_IDLE_NODES
-            else:
-                self._put_waiting(entry, entry.ask.pods, priority)
+            elif pods:
+                self._put_waiting(entry, pods, priority, not is_held or is_sweep(entry, pool.policy))
         if entry.obstacle:
             self.watched[entry.uid] = entry
 
-    def _hold_room(self, entry: Entry, admission: Admission, now_s: float) -> None:
-        """Its bound pods end with it, and those still to come keep their places."""
-        crew, status, ask = self.crews.of(entry.uid), entry.job.status, entry.ask
-        succeeded = max(status.succeeded, len(crew.succeeded))
-        missing = min(MAX_GANG, pods_at_once(entry.job, succeeded)) - len(crew.bound)
-        seen = len(crew.bound) + succeeded + status.failed - admission.finished_before
-        entry.started |= missing <= 0 or seen >= admission.pods
-        entry.estimate_s = admission.estimate_seconds or math.nan
-        times = (entry.estimate_s, ask.lineage.limit_s or math.inf)
-        self.admitted.setdefault(entry.queue, set()).add(entry.uid)
-        for uid in crew.bound:
-            self.holds.expect(uid, entry.start_s if admission.nodes else None, *times)
-        if missing <= 0:
-            return
-        self.watched[entry.uid] = entry
-        if not admission.nodes:  # planned afresh in each pass, as new nodes take the place of imagined ones
-            self._put_waiting(entry, missing, ALREADY_ADMITTED)
-        rows = self._cluster.nodes.rows
-        vacant = (rows[name] for name in crew.vacancies(admission.nodes).elements() if name in rows)
-        start_s = entry.start_s if entry.started else now_s
-        for place, row in enumerate(itertools.islice(vacant, missing)):
-            entry.places.append((entry.uid, place))
-            self.holds.table.put((entry.uid, place), row, ask.requests, True, math.inf, start_s, *times)
-
-    def _follow_reports(self, entry: Entry) -> None:
-        """Only a deadline bounds a reported finish, since a stated estimate stops nothing."""
-        if finish := entry.finish:
-            stopped_s = entry.start_s + deadline_s(entry.job)
-            for key in (*self.crews.of(entry.uid).bound, *entry.places):
-                self.holds.expect_end(key, min(finish.likely, stopped_s), stopped_s)
-
-    def _put_waiting(self, entry: Entry, pods: int, priority: int) -> None:
-        ask = entry.ask
+    def _put_waiting(self, entry: Entry, pods: int, priority: int, by_task: bool = False) -> None:
+        ask, estimate_s = entry.ask, task_estimate_s(entry) if by_task else entry.estimate_s
         names = (hash(entry.queue), hash(ask.lineage.workload))
         turn = (entry.submit_s, entry.arrival, priority)
-        self.waiting.put(entry.uid, entry, ask, *names, pods, ask.requests, *turn, entry.estimate_s)
+        self.waiting.put(entry.uid, entry, ask, *names, pods, ask.requests, *turn, estimate_s, by_task)
 
     def _learn(self, entry: Entry, seen_running: bool) -> None:
         pool = self._pools.by_name.get(entry.queue)

@@ -20,6 +20,11 @@ def load_of(inputs: Inputs, plan: Plan | None) -> dict[str, Any]:
     never = {entry for entry, cause in causes if cause == Cause.NEVER_FITS}
     waiting = waiting[np.array([entry not in never for entry in waiting["entry"].tolist()], np.bool_)]
     run_s = np.nan_to_num(waiting["estimate_s"], nan=unknown_s)
+    for row in np.flatnonzero(waiting["is_sweep"]).tolist():  # only its next wave is in line
+        job = waiting["entry"][row].job
+        waiting["pods"][row] += max(
+            0, (job.spec.completions or 0) - job.status.succeeded - job.spec.parallelism
+        )
     core_s = left_s @ holds["requests"][:, CPU] + run_s @ (waiting["pods"] * waiting["requests"][:, CPU])
     members = inputs.members
     cores = float(inputs.allocatable[:, CPU].sum() + members.coming * members.template_allocatable[CPU])

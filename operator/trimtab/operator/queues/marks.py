@@ -4,7 +4,7 @@ All that a new leader or `trimtab release` needs is on the Job. Every patch is a
 the resourceVersion that it was decided on, so none can take effect twice.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import StrEnum
 from typing import Annotated, Any, TypeAlias
 
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from trimtab.operator.forecasts.model import ERASED
 from trimtab.simcore.kube.jobs import has_ended
-from trimtab.simcore.kube.objects import Job, NodeSelector, NodeSelectorTerm, Requirement
+from trimtab.simcore.kube.objects import Job, NodeSelector, NodeSelectorTerm, Pod, Requirement
 
 QUEUE = "trimtab.dev/queue"  # the label
 ESTIMATE = "trimtab.dev/estimate-seconds"
@@ -25,6 +25,10 @@ ADMITTED_BY = "trimtab.dev/admitted-by"  # on the template, and so on each pod
 SUBMISSION = "trimtab.dev/submission"  # on each copy of a Job that is queued in several clusters
 OFFERED = "trimtab.dev/offered"
 GRANTED = "trimtab.dev/granted"  # only the submitter writes it
+AFTER = "trimtab.dev/after"
+AFTER_DONE = "trimtab.dev/after-done"  # those of them that were seen to complete
+SWEEP = "trimtab.dev/sweep"
+SHREDDED = "trimtab.dev/shredded"  # since when; on the Job while that lasts, and on its template for good
 
 JOBS = "/apis/batch/v1/jobs"
 _KUEUE = "kueue.x-k8s.io/queue-name"
@@ -44,6 +48,7 @@ class Stage(StrEnum):
     WAITING = "Waiting"
     OFFERED = "Offered"  # it has room, and stays suspended until its submitter grants it
     ADMITTED = "Admitted"
+    SHREDDING = "Shredding"  # a sweep that is resumed, and whose gated pods are still in line
     WITHDRAWN = "Withdrawn"  # suspended again after a failed start, until its pods have gone
     PAUSED = "Paused"  # by its user, after it had started
     RELEASED = "Released"
@@ -100,6 +105,10 @@ def awaits_grant(job: Job) -> bool:
     return SUBMISSION in job.metadata.annotations and job.metadata.annotations.get(GRANTED) != "true"
 
 
+def is_task(pod: Pod) -> bool:
+    return SHREDDED in pod.metadata.annotations
+
+
 def stage_of(job: Job, scheduler_name: str) -> Stage:
     admission = admission_of(job)
     if _KUEUE in job.metadata.labels or job.spec.managed_by not in ("", "kubernetes.io/job-controller"):
@@ -108,6 +117,8 @@ def stage_of(job: Job, scheduler_name: str) -> Stage:
         return Stage.ENDED
     if job.spec.template.spec.scheduler_name != scheduler_name:
         return Stage.OTHER_SCHEDULER
+    if SHREDDED in job.metadata.annotations:
+        return Stage.PAUSED if job.spec.suspend else Stage.SHREDDING
     if admission and admission.offered:
         return Stage.OFFERED if job.spec.suspend else Stage.NOT_HELD
     if admission and not admission.withdrawn:
@@ -121,19 +132,17 @@ def stage_of(job: Job, scheduler_name: str) -> Stage:
 
 def admitting(job: Job, admission: Admission, pool_labels: Mapping[str, str]) -> Patch:
     """Unsuspend, with affinity for the planned nodes or, while those have no names, for the pool."""
-    own = admission.own_affinity
-    terms = own.node_selector_terms if own else (NodeSelectorTerm(),)
-    if admission.nodes:
-        names = [Requirement("metadata.name", "In", (name,)) for name in admission.nodes]
-        narrow = [replace(term, match_fields=(*term.match_fields, name)) for term in terms for name in names]
-    else:
-        pool = tuple(Requirement(key, "In", (value,)) for key, value in pool_labels.items())
-        narrow = [replace(term, match_expressions=term.match_expressions + pool) for term in terms]
-    required = NodeSelector(tuple(narrow)) if admission.nodes or pool_labels else own
-    template = _template(required, job.metadata.labels[QUEUE])
-    return guarded(
-        job, ERASED | {ADMISSION: text(admission), OFFERED: None}, suspend=False, template=template
+    template = _template(
+        _narrowed(admission.own_affinity, admission.nodes, pool_labels), job.metadata.labels[QUEUE]
     )
+    return guarded(job, starting(job) | {ADMISSION: text(admission)}, suspend=False, template=template)
+
+
+def opening(job: Job, pool_labels: Mapping[str, str], now_s: float) -> Patch:
+    """Unsuspend a sweep. Its template cannot change afterwards, so it is tied to the pool and to no node."""
+    own, since = job.spec.template.spec.affinity.node_affinity.required, str(int(now_s))
+    template = _template(_narrowed(own, (), pool_labels), job.metadata.labels[QUEUE], since)
+    return guarded(job, starting(job) | {SHREDDED: since}, suspend=False, template=template)
 
 
 def withdrawing(job: Job, admission: Admission, retry: Retry) -> Patch:
@@ -155,14 +164,31 @@ def releasing(job: Job) -> Patch:
     unpinned = (
         {"template": _template(admission.own_affinity, None)} if admission and not admission.offered else {}
     )
-    return guarded(
-        job, ERASED | {ADMISSION: None, OFFERED: None, RELEASED: "true"}, suspend=False, **unpinned
-    )
+    return guarded(job, starting(job) | {RELEASED: "true"}, suspend=False, **unpinned)
 
 
-def _template(required: NodeSelector | None, queue: str | None) -> Patch:
+def starting(job: Job) -> dict[str, str | None]:
+    """Drop the marks of waiting. If it ever queues again, its predecessors may be gone."""
+    done = job.metadata.annotations.get(AFTER)
+    return ERASED | {ADMISSION: None, OFFERED: None, SHREDDED: None, AFTER_DONE: done}
+
+
+def _narrowed(
+    own: NodeSelector | None, nodes: Collection[str], pool_labels: Mapping[str, str]
+) -> NodeSelector | None:
+    terms = own.node_selector_terms if own else (NodeSelectorTerm(),)
+    if nodes:
+        names = [Requirement("metadata.name", "In", (name,)) for name in nodes]
+        narrow = [replace(term, match_fields=(*term.match_fields, name)) for term in terms for name in names]
+    else:
+        pool = tuple(Requirement(key, "In", (value,)) for key, value in pool_labels.items())
+        narrow = [replace(term, match_expressions=term.match_expressions + pool) for term in terms]
+    return NodeSelector(tuple(narrow)) if nodes or pool_labels else own
+
+
+def _template(required: NodeSelector | None, queue: str | None, shredded: str | None = None) -> Patch:
     return {
-        "metadata": {"annotations": {ADMITTED_BY: queue}},
+        "metadata": {"annotations": {ADMITTED_BY: queue, SHREDDED: shredded}},
         "spec": {"affinity": {"nodeAffinity": {_REQUIRED: msgspec.json.decode(text(required))}}},
     }
 

@@ -5,14 +5,14 @@ An offer is an admission that leaves the Job suspended. It holds the room until 
 
 from collections import Counter
 
-from trimtab.operator.forecasts.model import ERASED
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.marks import ADMISSION, OFFERED, RETRY, Admission, Patch
 from trimtab.simcore.kube.objects import Job
 
 
 def offering(job: Job, admission: Admission) -> Patch:
-    return marks.guarded(job, ERASED | {ADMISSION: marks.text(admission), OFFERED: str(int(admission.time))})
+    offer = {ADMISSION: marks.text(admission), OFFERED: str(int(admission.time))}
+    return marks.guarded(job, marks.starting(job) | offer)
 
 
 def lapsing(job: Job, timeout_s: float, now_s: float) -> Patch:

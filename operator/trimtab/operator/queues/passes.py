@@ -1,5 +1,6 @@
 """One pass for one pool. Its inputs are copied on the event loop, and all the rest runs on another thread."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from trimtab.operator.queues.holds import expected_ends_s
 from trimtab.operator.queues.jobs import Jobs
 from trimtab.operator.queues.pools import Members, Pool
 from trimtab.scoring.forecast.run_times import RunTimes, corrected_s
+from trimtab.scoring.graphs.ranks import upward_ranks_s
 from trimtab.scoring.jit import Records
 from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.queueing import thresholds
@@ -29,6 +31,7 @@ class Inputs(NamedTuple):
     waiting: Records
     holds: Records
     slowdowns: Records
+    ranks_s: Mapping[Entry, float]  # of the Jobs in a graph
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ def gather(pool: Pool, jobs: Jobs, cluster: Cluster, now_s: float) -> Inputs:
         waiting[waiting["used"] & (waiting["queue"] == hash(pool.name))],
         holds[holds["used"] & np.isin(holds["node"], members.rows)],
         pool.slowdowns.copy(),
+        jobs.survey.ranks_s,
     )
 
 
@@ -66,6 +70,7 @@ def make_plan(inputs: Inputs, before: Plan | None) -> Plan:
     eligible, masks = _masks(inputs)
     running, awaited = _running(inputs, columns, allocatable.shape[1])
     waiting = Waiting(rows["pods"], requests, masks, rows["submit_s"], rows["priority"], rows["estimate_s"])
+    waiting = waiting._replace(is_sweep=rows["is_sweep"], upward_rank_s=_ranks_s(inputs, entries))
     promised = _promised(before, inputs.members, entries) if before else {}
     snapshot = Snapshot(inputs.now_s, allocatable, eligible, running, waiting, promised, inputs.slowdowns)
     snapshot = snapshot._replace(topology=inputs.members.places(inputs.policy.allocation))
@@ -79,6 +84,7 @@ def compile_planner() -> None:
     waiting = Waiting(first + 1, one, first, one[0], first, one[0])
     decide(Snapshot(1.0, one, one > 0, Running(first, one, one[0]), waiting), policy)
     corrected_s(1.0, 1.0, 1.0)
+    upward_ranks_s(one[0], np.zeros((0, 2), np.int64))
     thresholds.learn(np.zeros(CATEGORIES, SLOWDOWNS), 1.0, 1.0, 1.0, 1.0)
     times = RunTimes()
     times.learn("", None, None, 1.0, 1.0)
@@ -98,6 +104,14 @@ def _amounts(inputs: Inputs, columns: Ints) -> tuple[Floats, Floats]:
         offered.append(places >= len(members.nodes))
         asked.append(np.zeros(len(waiting)))
     return np.column_stack(offered)[:, :MAX_COUNTED], np.column_stack(asked)[:, :MAX_COUNTED]
+
+
+def _ranks_s(inputs: Inputs, entries: list[Entry]) -> Floats | None:
+    """A Job that nothing runs after ranks by its own run time."""
+    if inputs.policy.order != "upward-rank":
+        return None
+    ranks_s = np.array([inputs.ranks_s.get(entry, entry.estimate_s) for entry in entries], float)
+    return np.where(np.isnan(ranks_s), inputs.policy.estimates.unknown_seconds, ranks_s)
 
 
 def _masks(inputs: Inputs) -> tuple[Bools, Ints]:

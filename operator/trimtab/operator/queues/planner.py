@@ -16,7 +16,7 @@ from trimtab.operator.cluster.reserved import Reserved
 from trimtab.operator.harvest.harvester import Harvester
 from trimtab.operator.metrics import Metrics
 from trimtab.operator.queues.admitter import Admitter
-from trimtab.operator.queues.entries import estimate_text, stated_estimate_s
+from trimtab.operator.queues.entries import Entry, estimate_text, stated_estimate_s
 from trimtab.operator.queues.holds import Newcomer
 from trimtab.operator.queues.jobs import JOBS_PER_TURN, Jobs
 from trimtab.operator.queues.marks import ESTIMATE, Stage
@@ -25,6 +25,8 @@ from trimtab.operator.queues.pools import Pool, Pools
 from trimtab.operator.queues.revisions import revisions
 from trimtab.operator.queues.run_times import RunTimeStore
 from trimtab.operator.queues.spec import QueueSpec
+from trimtab.operator.queues.sweeps.rules import flaw_of, starts_whole
+from trimtab.operator.queues.sweeps.shredder import Shredder
 from trimtab.operator.queues.wording import CAUSES, DECLARE
 from trimtab.operator.threads import off_loop
 from trimtab.scoring.queueing.outlook import Cause
@@ -55,6 +57,7 @@ class Planner:
         self.on_admissions: Callable[[str, Plan], None] = lambda queue, plan: None
         self._last_newcomers: list[Newcomer] = []  # some came after their own pool was planned
         self._admitter = Admitter(self.jobs, writer, events, metrics)
+        self._shredder = Shredder(self._admitter)
         self._harvester = Harvester(cluster, self.pools, self.jobs, self._admitter)
         self._cluster, self._lease, self._metrics = cluster, writer.lease, metrics
 
@@ -82,6 +85,7 @@ class Planner:
                 if plan.decision.admitted:
                     self.on_admissions(name, plan)
                 await self._carry_out(pool, plan)
+                await self._warn(plan)
         self.plans, self.planned_s, self._last_newcomers = plans, time.time(), newcomers
         self._publish_room()
         await self._catch_up()
@@ -111,40 +115,61 @@ class Planner:
             return None
 
     async def _carry_out(self, pool: Pool, plan: Plan) -> None:
-        asks = plan.inputs.waiting["ask"]
-        for count, (row, nodes) in enumerate(plan.decision.admitted.items(), 1):
-            entry = plan.entries[row]
-            unchanged = entry.ask is asks[row] and entry.queue == pool.name and entry.uid in self.jobs.entries
-            if unchanged and entry.stage == Stage.WAITING and not entry.writing and self._acts:
-                self._admitter.admit(entry, pool.spec, plan.nodes_of(nodes), time.time())
+        rows, decision = plan.inputs.waiting, plan.decision
+        for count, (row, places) in enumerate((decision.admitted | decision.shredded).items(), 1):
+            entry, nodes = plan.entries[row], plan.nodes_of(places)
+            unchanged = (
+                entry.ask is rows["ask"][row] and entry.queue == pool.name and entry.uid in self.jobs.entries
+            )
+            if unchanged and self._may_start(entry):
+                if row in decision.shredded:  # a hole is no reason to buy a node
+                    self._shredder.start_tasks(entry, pool.spec, [node for node in nodes if node])
+                elif entry.stage == Stage.SHREDDING or (rows["is_sweep"][row] and not starts_whole(entry)):
+                    self._shredder.start_tasks(entry, pool.spec, nodes)
+                else:
+                    self._admitter.admit(entry, pool.spec, nodes, time.time())
             if count % JOBS_PER_TURN == 0:
                 await asyncio.sleep(0)
+
+    def _may_start(self, entry: Entry) -> bool:
+        """Its annotations may have changed while the plan was made."""
+        held_back = entry.stage == Stage.WAITING and self.jobs.graph.obstacle(entry.uid)
+        return entry.in_line and not held_back and not entry.writing and self._acts
+
+    async def _warn(self, plan: Plan) -> None:
         for count, (entry, cause) in enumerate(zip(plan.entries, plan.decision.causes, strict=True), 1):
-            if cause == Cause.NEVER_FITS and entry.stage == Stage.WAITING:
+            if cause == Cause.NEVER_FITS and entry.in_line:
                 self._admitter.warn(entry, *CAUSES[cause])
             elif cause == Cause.UNKNOWN_RUN_TIME:
                 self._admitter.warn(entry, CAUSES[cause][0], f"It has no known run time. {DECLARE}")
             if (text := estimate_text(entry.job)) and stated_estimate_s(entry.job) is None:
                 problem = f"{ESTIMATE} is ignored: {text[:64]!r} is not a positive number of seconds."
                 self._admitter.warn(entry, "InvalidEstimate", problem)
+            if flaw := flaw_of(entry):
+                self._admitter.warn(entry, *flaw)
             if count % (20 * JOBS_PER_TURN) == 0:
                 await asyncio.sleep(0)
 
     async def _attend(self) -> None:
         """Timers and Warnings, for the Jobs that the plan has no say in."""
         await self._catch_up()
+        await self.jobs.survey.refresh()
+        await self._catch_up()
         active = self._cluster.tables.policy.mode == "active"
+        if self._lease.held:
+            self._shredder.free_strays(active)
         entries = self.jobs.watched if active else self.jobs.entries
         for count, entry in enumerate(list(entries.values()), 1):
             now_s, pool = time.time(), self.pools.by_name.get(entry.queue)
-            if entry.obstacle and entry.obstacle[0] == "BackingOff" and entry.rests_until_s <= now_s:
+            rested = entry.obstacle and entry.obstacle[0] == "BackingOff" and entry.rests_until_s <= now_s
+            if rested or entry.recount_s <= now_s:
                 self.jobs.touch(entry.uid)
             # Shadow mode still undoes a failed start, or the Job would stay tied to its planned nodes.
             if self._lease.held and (
                 active or entry.stage in (Stage.OFFERED, Stage.ADMITTED, Stage.WITHDRAWN)
             ):
                 self._admitter.attend(entry, pool.spec if pool else _WITHOUT_A_QUEUE, now_s)
-            elif self._lease.held and entry.stage == Stage.WAITING:
+            elif self._lease.held and entry.in_line:
                 self._admitter.release(entry)
             if count % (4 * JOBS_PER_TURN) == 0:
                 await asyncio.sleep(0)

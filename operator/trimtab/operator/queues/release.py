@@ -7,6 +7,7 @@ import msgspec
 
 from trimtab.operator.api.client import MERGE_PATCH, Api, ApiError, collection_path
 from trimtab.operator.queues import marks
+from trimtab.operator.queues.graphs.graph import Graph
 from trimtab.operator.queues.marks import Stage
 from trimtab.simcore.kube.objects import Job
 
@@ -17,25 +18,39 @@ _ATTEMPTS = 6
 class Released(NamedTuple):
     jobs: int
     errors: list[ApiError]
-    ungranted: list[Job]  # left suspended
+    left: list[tuple[Job, str]]  # each with why it stays suspended
 
 
 def release_jobs(api: Api, namespace: str | None = None) -> Released:
-    """Resume every Job that waits for a queue, oldest first."""
-    path = collection_path("/apis/batch/v1", "jobs", namespace)
-    jobs = (msgspec.convert(item, Job) for item in api.items(path, {"labelSelector": marks.QUEUE}))
-    held = sorted(filter(_is_held, jobs), key=lambda job: job.metadata.creation_timestamp)
-    free = [job for job in held if _may_go(job)]
+    """Resume the Jobs that wait for a queue, oldest first, but none out of order or in two clusters."""
+    graph, held = Graph(), []
+    for item in api.items(collection_path("/apis/batch/v1", "jobs", namespace), {}):
+        graph.changed(job := msgspec.convert(item, Job))
+        if _is_held(job):
+            held.append(job)
+    held.sort(key=lambda job: job.metadata.creation_timestamp)
+    reasons = [(job, _reason_to_stay(job, graph)) for job in held]
+    free, left = [job for job, why in reasons if not why], [(job, why) for job, why in reasons if why]
     with ThreadPoolExecutor(_PARALLEL_WRITES) as threads:
         errors = [error for error in threads.map(lambda job: _release(api, job), free) if error]
-    ungranted = list(filter(marks.awaits_grant, held))
-    return Released(len(free) - len(errors), [error for error in errors if error.status != 404], ungranted)
+    return Released(len(free) - len(errors), [error for error in errors if error.status != 404], left)
+
+
+def _stage_of(job: Job) -> Stage:
+    """Only the operator knows its scheduler's name, so any will do."""
+    return marks.stage_of(job, job.spec.template.spec.scheduler_name)
 
 
 def _is_held(job: Job) -> bool:
-    """Only the operator knows its scheduler's name, so any will do."""
-    stage = marks.stage_of(job, job.spec.template.spec.scheduler_name)
-    return stage in (Stage.WAITING, Stage.OFFERED, Stage.WITHDRAWN)
+    stages = (Stage.WAITING, Stage.OFFERED, Stage.WITHDRAWN, Stage.SHREDDING)
+    return marks.QUEUE in job.metadata.labels and _stage_of(job) in stages
+
+
+def _reason_to_stay(job: Job, graph: Graph) -> str | None:
+    if marks.awaits_grant(job):
+        return "It has no grant, and a copy may be running in another cluster."
+    obstacle = graph.obstacle(job.metadata.uid) if job.spec.suspend else None
+    return obstacle[1] if obstacle else None
 
 
 def _may_go(job: Job) -> bool:
@@ -48,7 +63,7 @@ def _release(api: Api, job: Job) -> ApiError | None:
         try:
             if failure:
                 job = msgspec.convert(api.call("GET", path), Job)
-            if _may_go(job) and job.status.start_time:
+            if _may_go(job) and job.spec.suspend and job.status.start_time:
                 reply = api.call("PATCH", f"{path}/status", marks.forgetting_start(job), MERGE_PATCH)
                 job = msgspec.convert(reply, Job)
             if _may_go(job):

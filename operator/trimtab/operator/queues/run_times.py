@@ -39,6 +39,7 @@ class RunTimeStore:
         self._times = RunTimes()
         self._loaded_until_s = self._learned_until_s = 0.0
         self._due = self._newer = False
+        self.version = 0  # of what it has learned
         self._damaged: Any = None
 
     def changed(self, stored: Stored) -> None:
@@ -49,6 +50,7 @@ class RunTimeStore:
             spec = decode_spec(stored.spec, _Spec, FORMAT_VERSION)
             if spec.learned_until > self._learned_until_s:
                 self._times = RunTimes.from_json(spec.run_times)
+                self.version += 1
                 self._loaded_until_s = self._learned_until_s = spec.learned_until
         except NewerFormatError as error:
             self._newer = True
@@ -60,6 +62,7 @@ class RunTimeStore:
     def deleted(self, uid: str) -> None:
         if uid == self._uid:
             self._times, self._newer, self._damaged = RunTimes(), False, None
+            self.version += 1
 
     def estimate_s(self, policy: Estimates, lineage: Lineage) -> float:
         """NaN if unknown."""
@@ -72,6 +75,7 @@ class RunTimeStore:
             return False
         run_s, lineage = max(1.0, end_s - entry.start_s), entry.ask.lineage
         self._times.learn(*lineage, run_s)
+        self.version += 1
         self._learned_until_s, self._due = max(self._learned_until_s, end_s), True
         if slowdowns is not None and entry.admission and (estimate_s := entry.admission.estimate_seconds):
             thresholds.learn(slowdowns, lineage.width, estimate_s, entry.start_s - entry.submit_s, run_s)

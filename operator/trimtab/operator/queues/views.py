@@ -10,9 +10,11 @@ from trimtab.operator.progress.finish import Finish
 from trimtab.operator.queues.entries import Entry
 from trimtab.operator.queues.marks import Stage
 from trimtab.operator.queues.passes import Plan
+from trimtab.operator.queues.sweeps.rules import flaw_of
 from trimtab.operator.queues.wording import CAUSES, DECLARE, STAGES
 from trimtab.scoring.queueing.model import NOBODY
 from trimtab.scoring.queueing.outlook import Cause
+from trimtab.simcore.wording import counted
 
 
 class Revision(msgspec.Struct):
@@ -53,14 +55,21 @@ class QueueView(msgspec.Struct, rename="camel"):
 def job_views(entries: Iterable[Entry], plan: Plan | None, namespace: str | None) -> list[JobView]:
     """The Jobs in line first, in its order. With a `namespace`, no Job of another is named."""
     rows = {entry: row for row, entry in enumerate(plan.entries)} if plan else {}
-    order = [row for row in plan.decision.order if plan.entries[row].stage == Stage.WAITING] if plan else []
+    order = [row for row in plan.decision.order if plan.entries[row].in_line] if plan else []
     positions = {row: position for position, row in enumerate(order, 1)}
     views = []
     for entry in entries:
         views.append(view := _view(entry))
-        if plan and entry.stage == Stage.WAITING and entry in rows:
+        if plan and entry.in_line and entry in rows:
             view.position = positions.get(rows[entry])
             _add_plan(view, plan, rows[entry], namespace)
+            if entry.stage == Stage.SHREDDING:
+                view.pods = int(plan.inputs.waiting["pods"][rows[entry]])
+                view.message = (
+                    f"It is being shredded, with {counted(view.pods, 'task')} in line. {view.message}"
+                )
+        if entry.stage == Stage.WAITING and (flaw := flaw_of(entry)):
+            view.message = f"{view.message} {flaw[1]}"
     return sorted(views, key=lambda view: (view.position or math.inf, view.start or 0, view.name))
 
 

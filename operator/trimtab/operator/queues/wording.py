@@ -30,6 +30,7 @@ STAGES = {
     Stage.WAITING: "It has just arrived, and the next pass will plan it.",
     Stage.OFFERED: "It has room here, and starts if its submitter grants it.",
     Stage.ADMITTED: "It has been admitted.",
+    Stage.SHREDDING: "It is being shredded, and none of its tasks waits for room.",
     Stage.WITHDRAWN: "It started in part or had to yield, and rejoins the queue once its pods have gone.",
     Stage.PAUSED: "It was suspended after it had started, and stays so until its user resumes it.",
     Stage.RELEASED: "It was released, and runs outside the queue.",

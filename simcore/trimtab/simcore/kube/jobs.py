@@ -37,11 +37,15 @@ def pods_at_once(job: Job, succeeded: int) -> int:
     return max(0, min(job.spec.parallelism, job.spec.completions - succeeded))
 
 
+def waves(job: Job) -> int:
+    """How many pods run one after another, if none fails."""
+    return math.ceil((job.spec.completions or 1) / max(1, job.spec.parallelism))
+
+
 def deadline_s(job: Job) -> float:
     """How long its deadlines let it run, if no pod fails. Infinite without any."""
     spec = job.spec
-    waves = math.ceil((spec.completions or 1) / max(1, spec.parallelism))
-    by_pods_s = waves * (spec.template.spec.active_deadline_seconds or math.inf)
+    by_pods_s = waves(job) * (spec.template.spec.active_deadline_seconds or math.inf)
     return min(by_pods_s, spec.active_deadline_seconds or math.inf)
 
 

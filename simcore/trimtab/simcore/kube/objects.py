@@ -193,6 +193,7 @@ class JobSpec(_Object, frozen=True):
     suspend: Lax[bool] = False
     parallelism: Lax[int] = 1
     completions: int | None = None
+    completion_mode: Text = ""
     active_deadline_seconds: int | None = None
     managed_by: Text = ""
     template: Lax[Pod] = Pod()

@@ -1,0 +1,93 @@
+"""Follows every Job, queued or not, for the sake of those that run after it. It needs no running operator."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from trimtab.operator.queues.graphs.needs import Needs, Outcome, needs_of, obstacle_of, outcome_of
+from trimtab.operator.queues.marks import AFTER, QUEUE
+from trimtab.simcore.kube.jobs import has_ended
+from trimtab.simcore.kube.objects import Job
+
+Key: TypeAlias = tuple[str, str]  # a namespace and a name
+
+
+class Named(NamedTuple):
+    uid: str
+    outcome: Outcome
+
+
+class Graph:
+    def __init__(self, touch: Callable[[str], None] = lambda uid: None) -> None:
+        self.named: dict[Key, Named] = {}
+        self.keys: dict[str, Key] = {}  # by UID, as are the next three
+        self.needs: dict[str, Needs] = {}
+        self.unrecorded: dict[str, None] = {}  # they know more than their Job says; the latest news is last
+        self._texts: dict[str, str] = {}
+        self._successors: dict[Key, set[str]] = {}
+        self._touch = touch
+        self.version = 0  # of all that a survey reads
+
+    def changed(self, job: Job) -> None:
+        meta = job.metadata
+        key = self.keys[meta.uid] = (meta.namespace, meta.name)
+        if self.named.get(key) != (named := Named(meta.uid, outcome_of(job))):
+            self.named[key] = named
+            self._tell_successors(key, named.outcome)
+        text = meta.annotations.get(AFTER, "") if QUEUE in meta.labels and not has_ended(job) else ""
+        if text != self._texts.get(meta.uid, ""):
+            before = self._forget(meta.uid)
+            if text:
+                self._follow(job, before)
+
+    def deleted(self, uid: str) -> None:
+        self._forget(uid)
+        key = self.keys.pop(uid, None)
+        if key in self.named and self.named[key].uid == uid:  # a new list may show its namesake first
+            self._tell_successors(key, None)
+            del self.named[key]
+
+    def obstacle(self, uid: str) -> tuple[str, str] | None:
+        if uid not in self.needs:
+            return None
+        namespace = self.keys[uid][0]
+        return obstacle_of(self.needs[uid], lambda name: self._outcome((namespace, name)))
+
+    def _outcome(self, key: Key) -> Outcome | None:
+        return self.named[key].outcome if key in self.named else None
+
+    def _tell_successors(self, key: Key, outcome: Outcome | None) -> None:
+        for uid in self._successors.get(key, ()):
+            awaited = self.needs[uid].awaited
+            if key[1] in awaited:
+                self.version += 1
+                self._touch(uid)
+                if outcome == Outcome.COMPLETE:
+                    del awaited[key[1]]
+                    self.unrecorded[uid] = None
+            elif (
+                outcome is None and uid in self.unrecorded
+            ):  # only this process still knows, so it goes first
+                self.unrecorded[uid] = self.unrecorded.pop(uid)
+
+    def _follow(self, job: Job, before: Needs | None) -> None:
+        meta, needs = job.metadata, needs_of(job)
+        self.needs[meta.uid], self._texts[meta.uid] = needs, meta.annotations[AFTER]
+        done = set(before.names) - before.awaited.keys() if before else set()
+        for name in list(needs.awaited):
+            self._successors.setdefault((meta.namespace, name), set()).add(meta.uid)
+            if name in done or self._outcome((meta.namespace, name)) == Outcome.COMPLETE:
+                del needs.awaited[name]
+                self.unrecorded[meta.uid] = None
+        self.version += 1
+
+    def _forget(self, uid: str) -> Needs | None:
+        if (needs := self.needs.pop(uid, None)) is None:
+            return None
+        del self._texts[uid]
+        self.unrecorded.pop(uid, None)
+        for key in ((self.keys[uid][0], name) for name in needs.names):
+            self._successors.get(key, set()).discard(uid)
+            if not self._successors.get(key, True):
+                del self._successors[key]
+        self.version += 1
+        return needs

@@ -1,0 +1,39 @@
+"""Notes on each waiting Job which of its predecessors have completed, since they may soon be deleted."""
+
+import asyncio
+
+from trimtab.operator.api.client import MERGE_PATCH, ApiError
+from trimtab.operator.api.writer import Writer
+from trimtab.operator.queues import marks
+from trimtab.operator.queues.admitter import is_refusal
+from trimtab.operator.queues.graphs.needs import done_text
+from trimtab.operator.queues.jobs import JOBS_PER_TURN, Jobs
+from trimtab.operator.queues.marks import AFTER_DONE, Stage
+
+EVERY_S = 1.0  # most Jobs are admitted meanwhile, and that write says it all
+
+
+async def keep_recording(jobs: Jobs, writer: Writer) -> None:
+    while True:
+        await asyncio.sleep(EVERY_S)
+        await record_due(jobs, writer)
+
+
+async def record_due(jobs: Jobs, writer: Writer) -> None:
+    """A follower keeps its list, in case the leader dies before it has written."""
+    graph = jobs.graph
+    for count in range(1, len(graph.unrecorded) + 1):
+        if not (graph.unrecorded and writer.lease.held):
+            return
+        uid, _ = graph.unrecorded.popitem()
+        entry, done = jobs.entries.get(uid), done_text(graph.needs[uid])
+        if entry and entry.stage == Stage.WAITING and entry.job.metadata.annotations.get(AFTER_DONE) != done:
+            patch = {"metadata": {"uid": uid, "annotations": {AFTER_DONE: done}}}
+            try:
+                await writer.write("job", "PATCH", marks.path_of(entry.job), patch, MERGE_PATCH)
+            except ApiError as error:
+                if uid in graph.needs and not is_refusal(error):
+                    graph.unrecorded[uid] = None
+                    return
+        if count % JOBS_PER_TURN == 0:
+            await asyncio.sleep(0)

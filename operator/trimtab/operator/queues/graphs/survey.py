@@ -1,0 +1,99 @@
+"""What only the whole graph tells: its cycles and upward ranks. They are worked out on another thread."""
+
+import asyncio
+import math
+from collections.abc import Callable, Hashable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab.operator.queues.entries import Entry, Lineage
+from trimtab.operator.queues.graphs.graph import Graph
+from trimtab.operator.queues.marks import AFTER, Stage
+from trimtab.operator.queues.pools import Pools
+from trimtab.operator.queues.run_times import RunTimeStore
+from trimtab.operator.threads import off_loop
+from trimtab.scoring.graphs.order import blocking_cycles, cycle_text
+from trimtab.scoring.graphs.ranks import upward_ranks_s
+
+STEPS_PER_TURN = 1000  # Jobs and edges, in about a millisecond of the event loop
+
+
+class _Outline(NamedTuple):
+    """The Jobs that await others, and those others."""
+
+    entries: list[Entry]
+    cost_s: list[float]
+    edges: list[int]  # a job, its predecessor, the next job, and so on
+
+
+class Survey:
+    def __init__(
+        self,
+        graph: Graph,
+        entries: dict[str, Entry],
+        pools: Pools,
+        run_times: RunTimeStore,
+        touch: Callable[[str], None],
+    ) -> None:
+        self.ranks_s: dict[Entry, float] = {}  # replaced whole, so another thread may read it
+        self.cycles: dict[Entry, tuple[str, str]] = {}  # the obstacle of each Job on or behind one
+        self._graph, self._entries, self._pools, self._run_times = graph, entries, pools, run_times
+        self._touch = touch
+        self._made_from: Hashable = None
+
+    async def refresh(self) -> None:
+        policies = tuple((name, pool.policy.estimates) for name, pool in self._pools.by_name.items())
+        if self._made_from == (versions := (self._graph.version, self._run_times.version, policies)):
+            return
+        outline, before = await self._outline(), self.cycles
+        self.ranks_s, self.cycles = await off_loop(_conclude, outline) if outline.edges else ({}, {})
+        self._made_from = versions
+        for entry in before.keys() | self.cycles.keys():
+            if before.get(entry) != self.cycles.get(entry):
+                self._touch(entry.uid)
+
+    async def _outline(self) -> _Outline:
+        graph, outline, rows, steps = self._graph, _Outline([], [], []), dict[Entry, int](), 0
+        times_s = cache(self._times_s)
+
+        def row_of(entry: Entry) -> int:
+            if entry not in rows:
+                rows[entry], (estimate_s, cost_s) = len(rows), times_s(entry.queue, entry.ask.lineage)
+                outline.entries.append(entry)
+                outline.cost_s.append(cost_s)
+                if entry.stage == Stage.WAITING and entry.obstacle:  # nothing else keeps it up to date
+                    entry.estimate_s = estimate_s
+            return rows[entry]
+
+        for uid in list(graph.needs):
+            entry, needs = self._entries.get(uid), graph.needs.get(uid)
+            if entry is None or needs is None or entry.stage != Stage.WAITING:
+                continue
+            for name in needs.awaited:
+                named = graph.named.get((entry.job.metadata.namespace, name))
+                if named and (earlier := self._entries.get(named.uid)):
+                    outline.edges.extend((row_of(entry), row_of(earlier)))
+            if (steps := steps + 1 + len(needs.awaited)) >= STEPS_PER_TURN:
+                steps = 0
+                await asyncio.sleep(0)
+        return outline
+
+    def _times_s(self, queue: str, lineage: Lineage) -> tuple[float, float]:
+        """A Job's estimate, and what it adds to a rank."""
+        if (pool := self._pools.by_name.get(queue)) is None:
+            return math.nan, 0.0
+        estimate_s = self._run_times.estimate_s(pool.policy.estimates, lineage)
+        return estimate_s, pool.policy.estimates.unknown_seconds if math.isnan(estimate_s) else estimate_s
+
+
+def _conclude(outline: _Outline) -> tuple[dict[Entry, float], dict[Entry, tuple[str, str]]]:
+    entries, edges = outline.entries, np.array(outline.edges, np.int64).reshape(-1, 2)
+    ranks_s = upward_ranks_s(np.array(outline.cost_s), edges)
+    stuck, told = blocking_cycles(len(entries), edges), {}
+    for first, cycle in {cycle[0]: cycle for cycle in stuck.values()}.items():
+        path = cycle_text([entries[row].job.metadata.name for row in cycle])
+        told[first] = ("DependencyCycle", f"It cannot start while {AFTER} puts {path}.")
+    cycles = {entries[row]: told[cycle[0]] for row, cycle in stuck.items()}
+    return dict(zip(entries, ranks_s.tolist(), strict=True)), cycles

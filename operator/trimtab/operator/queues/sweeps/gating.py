@@ -1,0 +1,30 @@
+"""Gates the pods of a sweep that is being shredded. If the webhook does not answer, they just run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from trimtab.operator.queues.jobs import Jobs
+from trimtab.operator.queues.marks import Stage, is_task
+from trimtab.simcore.kube.objects import Pod
+
+# A replica may hear of a pod before the patch that opened its Job. A paused or ended Job deletes its pods.
+_KEEPS_GATES = (Stage.WAITING, Stage.SHREDDING, Stage.PAUSED, Stage.ENDED)
+
+
+def has_left(jobs: Jobs, job_uid: str) -> bool:
+    """Whether pods of this Job will get no turn: it was released, lost its label, or orphaned them."""
+    if entry := jobs.entries.get(job_uid):
+        return entry.stage not in _KEEPS_GATES
+    return not job_uid or job_uid in jobs.graph.keys
+
+
+@dataclass
+class WithoutTasks:
+    """Keeps tasks from a mirror of pods. They carry the gate that defers pods, but their Queue lifts it."""
+
+    tell: Callable[[Pod], None]
+    deleted: Callable[[str], None]
+
+    def changed(self, pod: Pod) -> None:
+        if not is_task(pod):
+            self.tell(pod)

@@ -1,0 +1,65 @@
+"""The leader's writes for sweeps: opening the Job, and lifting the gates of its tasks."""
+
+import asyncio
+import itertools
+import time
+
+from trimtab.operator.api.client import STRATEGIC_PATCH, ApiError, pod_path
+from trimtab.operator.deferral.gates import lifting
+from trimtab.operator.queues import marks
+from trimtab.operator.queues.admitter import REFUSED_S, RETRY_S, Admitter, is_refusal
+from trimtab.operator.queues.crews import Crew
+from trimtab.operator.queues.entries import Entry
+from trimtab.operator.queues.marks import Stage
+from trimtab.operator.queues.spec import QueueSpec
+from trimtab.operator.queues.sweeps.gating import has_left
+from trimtab.simcore.kube.objects import Pod
+
+
+class Shredder:
+    def __init__(self, admitter: Admitter) -> None:
+        self._admitter, self._jobs, self._writer = admitter, admitter.jobs, admitter.writer
+
+    def start_tasks(self, entry: Entry, spec: QueueSpec, nodes: list[str | None]) -> None:
+        """A task whose pod is not there yet is simply planned again in the next pass."""
+        if entry.stage == Stage.SHREDDING:
+            self._lift(entry.uid, nodes)
+        elif nodes:
+            self._admitter.send(entry, "opened", marks.opening(entry.job, spec.node_selector, time.time()))
+
+    def free_strays(self, active: bool) -> None:
+        """Pods may be gated just as their Job leaves the queue, and nothing else would free them."""
+        for job_uid, crew in self._jobs.crews.with_gates():
+            entry = self._jobs.entries.get(job_uid)
+            if has_left(self._jobs, job_uid) or (entry and entry.stage == Stage.SHREDDING and not active):
+                self._lift(job_uid, [None] * len(crew.gated))
+
+    def _lift(self, job_uid: str, nodes: list[str | None]) -> None:
+        crew = self._jobs.crews.of(job_uid)
+        for pod, node in zip(list(itertools.islice(crew.gated.values(), len(nodes))), nodes, strict=False):
+            del crew.gated[pod.metadata.uid]
+            crew.lifted[pod.metadata.uid] = node
+            self._admitter.in_background(self._write(job_uid, crew, pod, node))
+            self._jobs.touch(job_uid)
+
+    async def _write(self, job_uid: str, crew: Crew, pod: Pod, node: str | None) -> None:
+        """A write that got no answer may have taken effect, so its room stays held while it is repeated."""
+        meta = pod.metadata
+        path, patch = pod_path(meta.namespace, meta.name), lifting(pod, node)
+        while meta.uid in crew.lifted and self._writer.lease.held:
+            try:
+                async with self._admitter.slots:
+                    await self._writer.write("pod", "PATCH", path, patch, STRATEGIC_PATCH, urgent=True)
+                return self._admitter.metrics.job_writes.labels("task_started").inc()
+            except ApiError as error:
+                refused = is_refusal(error) and error.status not in (404, 409)
+                if refused and (entry := self._jobs.entries.get(job_uid)):
+                    self._admitter.warn(
+                        entry, "WriteRefused", f"Trimtab could not free a task: {error}"[:1000]
+                    )
+                await asyncio.sleep(REFUSED_S if refused else RETRY_S)
+        if meta.uid in crew.lifted:  # the next leader decides afresh
+            del crew.lifted[meta.uid]
+            crew.gated[meta.uid] = pod
+            self._jobs.touch(job_uid)
+        return None

@@ -1,16 +1,15 @@
-"""A thin client for the sandbox's API server: paths and plain dicts, safe to share between threads.
-
-The `kubernetes` client builds a model of every reply, which would make simulated nodes the bottleneck.
-"""
+"""The operator's client, with the shorthands that the sandbox and its tests use."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import msgspec
-import urllib3
 
-from trimtab.scoring.errors import TrimtabError
+from trimtab.operator.api import client
+from trimtab.operator.api.client import MERGE_PATCH, STRATEGIC_PATCH
+from trimtab.operator.api.client import ApiError as ApiError
+
+_PATIENCE_S = 60  # a whole control plane may share one core
 
 Manifest: TypeAlias = dict[str, Any]
 
@@ -40,78 +39,26 @@ def path_of(plural: str, name: str = "", namespace: str = "") -> str:
     return "/" + "/".join(filter(None, (group, namespace and f"namespaces/{namespace}", plural, name)))
 
 
-class ApiError(TrimtabError):
-    """The API server refused a request or, with status 0, did not answer."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-class Api:
-    def __init__(self, url: str, ca_file: Path, token: str) -> None:
-        self._headers = {"Authorization": f"Bearer {token}"}
-        self._pool = urllib3.connection_from_url(url, ca_certs=str(ca_file), maxsize=16, retries=False)
-
+class Api(client.Api):
     def get(self, path: str) -> Manifest:
-        return self._exchange("GET", path)
+        return dict(self.call("GET", path, timeout_s=_PATIENCE_S))
 
-    def find(self, path: str) -> Manifest | None:
-        """Return the object, or None if there is none."""
-        try:
-            return self.get(path)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
-
-    def items(self, path: str) -> list[Manifest]:
-        return list(self.get(path)["items"])
+    def find(self, path: str, timeout_s: float = _PATIENCE_S) -> Any:
+        return super().find(path, timeout_s)
 
     def create(self, path: str, body: Manifest) -> Manifest:
-        return self._exchange("POST", path, body)
+        return dict(self.call("POST", path, body, timeout_s=_PATIENCE_S))
 
     def patch(self, path: str, body: Manifest, *, strategic: bool = False) -> Manifest:
         """Merge `body` in. A strategic patch merges lists by key, but only built-in kinds take one."""
-        kind = "strategic-merge-patch" if strategic else "merge-patch"
-        return self._exchange("PATCH", path, body, f"application/{kind}+json")
+        kind = STRATEGIC_PATCH if strategic else MERGE_PATCH
+        return dict(self.call("PATCH", path, body, kind, timeout_s=_PATIENCE_S))
 
     def delete(self, path: str, **options: object) -> None:
         """Delete an object or a collection. Keywords are DeleteOptions, such as `gracePeriodSeconds`."""
-        self._exchange("DELETE", path, {"propagationPolicy": "Background", **options})
+        self.call("DELETE", path, {"propagationPolicy": "Background", **options}, timeout_s=_PATIENCE_S)
 
-    def watch(self, path: str, since_version: str, for_s: int = 60) -> Iterator[Manifest]:
+    def watch(self, path: str, since_version: str) -> Iterator[Manifest]:
         """Yield the events of a collection until the server ends the watch."""
-        query = f"watch=true&resourceVersion={since_version}&timeoutSeconds={for_s}&allowWatchBookmarks=true"
-        response = self._send("GET", f"{path}?{query}", timeout=for_s + 10, preload_content=False)
-        try:
-            for line in response:
-                event = msgspec.json.decode(line)
-                if event["type"] == "ERROR":
-                    raise ApiError(event["object"]["code"], event["object"]["message"])
-                yield event
-        except urllib3.exceptions.HTTPError as error:
-            raise ApiError(0, f"the watch of {path} broke: {error}") from error
-        finally:
-            response.close()
-            response.release_conn()
-
-    def _exchange(
-        self, method: str, path: str, body: object = None, content_type: str = "application/json"
-    ) -> Manifest:
-        payload = None if body is None else msgspec.json.encode(body)
-        response = self._send(method, path, content_type, body=payload, timeout=60)
-        return msgspec.json.decode(response.data, type=Manifest)
-
-    def _send(
-        self, method: str, path: str, content_type: str = "application/json", **options: Any
-    ) -> urllib3.BaseHTTPResponse:
-        headers = self._headers | {"Content-Type": content_type}
-        try:
-            response = self._pool.urlopen(method, path, headers=headers, **options)
-        except urllib3.exceptions.HTTPError as error:
-            raise ApiError(0, f"{method} {path}: {error}") from error
-        if response.status >= 400:
-            cause = response.data.decode(errors="replace")[:1000]
-            raise ApiError(response.status, f"{method} {path}: {response.status} {cause}")
-        return response
+        for event, _ in client.events(self, path, since_version):
+            yield {"type": event.type, "object": msgspec.json.decode(event.object)}

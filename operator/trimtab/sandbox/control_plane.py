@@ -1,6 +1,7 @@
 """A real etcd, kube-apiserver, kube-controller-manager and default scheduler, on loopback."""
 
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
@@ -18,6 +19,7 @@ _CONTROLLERS = (
     "namespace",
     "replicaset",
     "serviceaccount",
+    "ttl-after-finished",
 )
 _TOKEN_LIFE_S = 365 * 86400
 LIFTED_CLIENT_LIMIT = {"qps": 5000, "burst": 10000}
@@ -30,13 +32,13 @@ class ControlPlane:
         self.processes = processes
         self._port = free_port()
         self.url = f"https://{LOOPBACK}:{self._port}"
-        self._ca_file = processes.folder / "apiserver" / "apiserver.crt"
-        token = secrets.token_hex(24)
+        self.ca_file = processes.folder / "apiserver" / "apiserver.crt"
+        self.admin_token = secrets.token_hex(24)
 
         self.etcd, etcd_url = self._start_etcd()
-        self.apiserver = self._start_apiserver(etcd_url, token)
-        self.api = Api(self.url, self._ca_file, token)
-        self.kubeconfig = self._write_kubeconfig("admin", token)
+        self.apiserver = self._start_apiserver(etcd_url)
+        self.kubeconfig = self._kubeconfig_of("admin", self.admin_token)
+        self.api = Api.connect(kubeconfig=self.kubeconfig)
         self.controller_manager = self._start_controller_manager()
         self.default_scheduler = self.start_scheduler("default-scheduler", stock_config(), self.kubeconfig)
         self._await_service_account("default")
@@ -50,7 +52,7 @@ class ControlPlane:
         """Return a kubeconfig that has only the rights of a service account."""
         path = path_of("serviceaccounts", service_account, namespace) + "/token"
         issued = self.api.create(path, {"spec": {"expirationSeconds": _TOKEN_LIFE_S}})
-        return self._write_kubeconfig(f"{namespace}-{service_account}", issued["status"]["token"])
+        return self._kubeconfig_of(f"{namespace}-{service_account}", issued["status"]["token"])
 
     def start_scheduler(self, name: str, config: Manifest, kubeconfig: Path) -> Process:
         """Run kube-scheduler with a KubeSchedulerConfiguration, and wait until it has read the cluster."""
@@ -83,18 +85,18 @@ class ControlPlane:
         )
         return self.processes.start("etcd", command, ready=lambda: answers(f"{url}/health")), url
 
-    def _start_apiserver(self, etcd_url: str, admin_token: str) -> Process:
+    def _start_apiserver(self, etcd_url: str) -> Process:
         token_file = self.processes.folder / "tokens.csv"
-        token_file.write_text(f"{admin_token},admin,admin,system:masters\n")
+        token_file.write_text(f"{self.admin_token},admin,admin,system:masters\n")
         # The server makes this key for TLS before it reads its signing key, so one key serves for both.
-        key_file = self._ca_file.with_suffix(".key")
+        key_file = self.ca_file.with_suffix(".key")
         command = _command(
             "kube-apiserver",
             etcd_servers=etcd_url,
             bind_address=LOOPBACK,
             advertise_address=LOOPBACK,
             secure_port=self._port,
-            cert_dir=self._ca_file.parent,
+            cert_dir=self.ca_file.parent,
             token_auth_file=token_file,
             authorization_mode="RBAC",
             service_account_issuer="https://kubernetes.default.svc",
@@ -122,20 +124,37 @@ class ControlPlane:
         account = path_of("serviceaccounts", "default", namespace)
         self.controller_manager.wait_until(lambda: self.api.find(account))
 
-    def _write_kubeconfig(self, user: str, token: str) -> Path:
-        cluster = {"server": self.url, "certificate-authority": str(self._ca_file)}
-        document = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "sandbox", "cluster": cluster}],
-            "users": [{"name": user, "user": {"token": token}}],
-            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user}}],
-            "current-context": "sandbox",
-        }
-        path = self.processes.folder / f"{user}.kubeconfig"
-        path.touch(mode=0o600)
-        path.write_text(yaml.safe_dump(document))
-        return path
+    def _kubeconfig_of(self, user: str, token: str) -> Path:
+        return _write_kubeconfig(self.processes.folder / f"{user}.kubeconfig", [(self, token)])
+
+
+def join_kubeconfigs(planes: Sequence[ControlPlane]) -> Path:
+    """An administrator's kubeconfig, with the contexts `sandbox`, `sandbox-2` and so on."""
+    path = planes[0].processes.folder / "clusters.kubeconfig"
+    return _write_kubeconfig(path, [(plane, plane.admin_token) for plane in planes])
+
+
+def context_name(number: int) -> str:
+    """
+    >>> context_name(0), context_name(1)
+    ('sandbox', 'sandbox-2')
+    """
+    return f"sandbox-{number + 1}" if number else "sandbox"
+
+
+def _write_kubeconfig(path: Path, logins: Sequence[tuple[ControlPlane, str]]) -> Path:
+    document: Manifest = {"apiVersion": "v1", "kind": "Config", "current-context": context_name(0)}
+    for number, (plane, token) in enumerate(logins):
+        name, cluster = (
+            context_name(number),
+            {"server": plane.url, "certificate-authority": str(plane.ca_file)},
+        )
+        entries = {"cluster": cluster, "user": {"token": token}, "context": {"cluster": name, "user": name}}
+        for kind, entry in entries.items():
+            document.setdefault(f"{kind}s", []).append({"name": name, kind: entry})
+    path.touch(mode=0o600)
+    path.write_text(yaml.safe_dump(document))
+    return path
 
 
 def stock_config(scheduler_name: str = "default-scheduler") -> Manifest:

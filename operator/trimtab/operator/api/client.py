@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any
-from urllib.parse import quote
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import parse_qsl, quote
 
 import kubernetes
 import msgspec
 import urllib3
+import yaml
 
 from trimtab.scoring.errors import TrimtabError
 
@@ -17,8 +19,10 @@ JSON_PATCH = "application/json-patch+json"
 MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
-TIMEOUT_S = 10.0
+TIMEOUT_S, LIST_S, WATCH_S = 10.0, 60.0, 240
 PAGE_OBJECTS = 500
+
+_Kind = TypeVar("_Kind")
 
 
 def collection_path(prefix: str, plural: str, namespace: str | None) -> str:
@@ -37,6 +41,28 @@ class ApiError(TrimtabError):
         self.status = status  # 0 when no answer came
 
 
+class Cursor(msgspec.Struct):
+    version: str = msgspec.field(default="", name="resourceVersion")
+    token: str = msgspec.field(default="", name="continue")
+    uid: str = ""
+
+
+class Envelope(msgspec.Struct):
+    metadata: Cursor = msgspec.field(default_factory=Cursor)
+    code: int = 0
+    message: str = ""
+
+
+class Page(msgspec.Struct):
+    metadata: Cursor
+    items: list[msgspec.Raw] | None = None
+
+
+class Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
 class Api:
     """Calls block, and may come from any thread."""
 
@@ -44,16 +70,17 @@ class Api:
         self.client = client
 
     @classmethod
-    def connect(cls, context: str | None = None) -> "Api":
+    def connect(cls, context: str | None = None, kubeconfig: Path | None = None) -> Self:
         """Log in as the pod's service account, or else from the kubeconfig."""
-        configuration = kubernetes.client.Configuration()
+        configuration, files = kubernetes.client.Configuration(), _kubeconfig_files(kubeconfig)
         try:
-            if "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ and not context:
+            if "KUBERNETES_SERVICE_HOST" in os.environ and files is None and not context:
                 kubernetes.config.load_incluster_config(configuration)
             else:
-                kubernetes.config.load_kube_config(os.environ.get("KUBECONFIG"), context, configuration)
-        except kubernetes.config.ConfigException as error:
+                kubernetes.config.load_kube_config(files, context, configuration)
+        except (kubernetes.config.ConfigException, yaml.YAMLError, OSError) as error:
             raise TrimtabError(f"cannot log in to a cluster: {error}") from None
+        configuration.no_proxy = f"{configuration.no_proxy or ''},localhost,127.0.0.1"  # as kubectl has it
         configuration.retries = False  # callers retry, each at its own pace
         configuration.connection_pool_maxsize = 16
         return cls(kubernetes.client.ApiClient(configuration))
@@ -69,10 +96,7 @@ class Api:
         headers: Mapping[str, str] | None = None,
     ) -> Any:
         chunks = self.stream(method, path, body, content_type, query, timeout_s, headers)
-        try:
-            return msgspec.json.decode(b"".join(chunks))
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:  # such as a proxy's own page
-            raise ApiError(f"{method} {path}: the answer is unreadable: {error}") from None
+        return _decode(b"".join(chunks), object, f"{method} {path}")
 
     def find(self, path: str, timeout_s: float = TIMEOUT_S) -> Any:
         """The object at `path`, or None if there is none."""
@@ -83,14 +107,8 @@ class Api:
                 return None
             raise
 
-    def items(self, path: str, selectors: Mapping[str, str]) -> Iterator[Any]:
-        query = {**selectors, "limit": PAGE_OBJECTS}
-        while True:
-            page = self.call("GET", path, query=query)
-            yield from page["items"] or []
-            if not (token := page["metadata"].get("continue")):
-                return
-            query["continue"] = token
+    def items(self, path: str, selectors: Mapping[str, str] | None = None) -> list[Any]:
+        return [msgspec.json.decode(raw) for page in pages(self, path, selectors) for raw in page.items or ()]
 
     def stream(
         self,
@@ -103,10 +121,11 @@ class Api:
         headers: Mapping[str, str] | None = None,
     ) -> Iterator[bytes]:
         """The response body, as it arrives."""
+        bare_path, _, own_query = path.partition("?")
         _, url, headers, _, _ = self.client.param_serialize(
             method,
-            path,
-            query_params=list((query or {}).items()),
+            bare_path,
+            query_params=[*parse_qsl(own_query), *(query or {}).items()],
             header_params={"Accept": "application/json", "Content-Type": content_type, **(headers or {})},
             auth_settings=["BearerToken"],
         )
@@ -121,14 +140,76 @@ class Api:
             raise ApiError(f"{method} {path}: {error}") from None
 
 
+def pages(
+    api: Api, path: str, selectors: Mapping[str, str] | None = None, timeout_s: float = LIST_S
+) -> Iterator[Page]:
+    """A collection as of one moment, with its objects still undecoded."""
+    query = {**(selectors or {}), "limit": PAGE_OBJECTS}
+    while True:
+        page = _decode(
+            b"".join(api.stream("GET", path, query=query, timeout_s=timeout_s)), Page, f"GET {path}"
+        )
+        yield page
+        if not page.metadata.token:
+            return
+        query["continue"] = page.metadata.token
+
+
+def events(
+    api: Api, path: str, since_version: str, selectors: Mapping[str, str] | None = None
+) -> Iterator[tuple[Event, Envelope]]:
+    """A collection's changes and bookmarks, until the server ends the watch."""
+    query = {
+        "watch": 1,
+        "resourceVersion": since_version,
+        "allowWatchBookmarks": 1,
+        "timeoutSeconds": WATCH_S,
+    }
+    rest = b""
+    # Bookmarks come every minute, so a longer silence is a dead connection.
+    for chunk in api.stream("GET", path, query={**(selectors or {}), **query}, timeout_s=90):
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in lines:
+            event = msgspec.json.decode(line, type=Event)
+            envelope = msgspec.json.decode(event.object, type=Envelope)
+            if event.type == "ERROR":
+                raise ApiError(envelope.message, envelope.code)
+            yield event, envelope
+
+
+def context_names() -> list[str]:
+    return [each["name"] for each in _contexts()[0]]
+
+
 def namespace_of(context: str | None) -> str:
     """The namespace that kubectl would use."""
-    try:
-        contexts, current = kubernetes.config.list_kube_config_contexts(os.environ.get("KUBECONFIG"))
-    except kubernetes.config.ConfigException:
-        return "default"
+    contexts, current = _contexts()
     chosen = next((each for each in contexts if each["name"] == context), current)
-    return str(chosen["context"].get("namespace") or "default")
+    return str(chosen.get("context", {}).get("namespace") or "default")
+
+
+def _contexts() -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """All of them, and the current one. A kubeconfig of several clusters need not have a current one."""
+    try:
+        files = _kubeconfig_files(None) or kubernetes.config.KUBE_CONFIG_DEFAULT_LOCATION
+        merged = kubernetes.config.kube_config.KubeConfigMerger(files).config
+        contexts = [each.value for each in merged["contexts"]] if merged else []
+    except (kubernetes.config.ConfigException, yaml.YAMLError, OSError):
+        return [], {}
+    return contexts, next(
+        (each for each in contexts if each["name"] == merged.safe_get("current-context")), {}
+    )
+
+
+def _kubeconfig_files(chosen: Path | None) -> str | None:
+    return str(chosen) if chosen else os.environ.get("KUBECONFIG")
+
+
+def _decode(body: bytes, kind: type[_Kind], request: str) -> _Kind:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:  # such as a proxy's own page
+        raise ApiError(f"{request}: the answer is unreadable: {error}") from None
 
 
 def cause_of(body: bytes) -> str:

@@ -7,43 +7,21 @@ reads and decodes, and the event loop receives each object, then the full set of
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
 
-from trimtab.operator.api.client import PAGE_OBJECTS, Api, ApiError
+from trimtab.operator.api.client import Api, ApiError, Envelope, Event, events, pages
 from trimtab.operator.threads import off_loop
 
 log = logging.getLogger(__name__)
 _Kind = TypeVar("_Kind")
 
 HANDOVER_OBJECTS = 25  # about a millisecond of the event loop
-WATCH_S = 240
 LONGEST_PAUSE_S = 8.0
 GONE = 410
-
-
-class _Cursor(msgspec.Struct):
-    version: str = msgspec.field(default="", name="resourceVersion")
-    token: str = msgspec.field(default="", name="continue")
-    uid: str = ""
-
-
-class _Envelope(msgspec.Struct):
-    metadata: _Cursor = msgspec.field(default_factory=_Cursor)
-    code: int = 0
-    message: str = ""
-
-
-class _Page(_Envelope):
-    items: list[msgspec.Raw] | None = None
-
-
-class _Event(msgspec.Struct):
-    type: str
-    object: msgspec.Raw
 
 
 @dataclass
@@ -65,7 +43,7 @@ class Watch(Generic[_Kind]):
         while not loop.is_closed():
             try:
                 version = version or self._list(loop)
-                for event, envelope in self._events(version):
+                for event, envelope in events(self.api, self.path, version, self.selectors):
                     version, pause_s = envelope.metadata.version, 0.25
                     self._hand_over(loop, event, envelope.metadata.uid)
             except (ApiError, msgspec.DecodeError) as error:
@@ -76,41 +54,22 @@ class Watch(Generic[_Kind]):
             time.sleep(pause_s)
 
     def _list(self, loop: asyncio.AbstractEventLoop) -> str:
-        query: dict[str, Any] = {**self.selectors, "limit": PAGE_OBJECTS}
         listed = set()
-        while True:
-            body = b"".join(self.api.stream("GET", self.path, query=query, timeout_s=60))
-            page = msgspec.json.decode(body, type=_Page)
+        for page in pages(self.api, self.path, self.selectors):
             items = page.items or []
             for first in range(0, len(items), HANDOVER_OBJECTS):
                 some = items[first : first + HANDOVER_OBJECTS]
-                uids = [msgspec.json.decode(raw, type=_Envelope).metadata.uid for raw in some]
+                uids = [msgspec.json.decode(raw, type=Envelope).metadata.uid for raw in some]
                 listed.update(uids)
                 self._uids.update(uids)  # even if this list breaks off, the next must account for them
                 asyncio.run_coroutine_threadsafe(self._apply(self._decode(some)), loop).result()
-            if not page.metadata.token:
-                break
-            query["continue"] = page.metadata.token
         for uid in self._uids - listed:
             loop.call_soon_threadsafe(self.deleted, uid)
         self._uids = listed
         loop.call_soon_threadsafe(self.synced.set)
         return page.metadata.version
 
-    def _events(self, version: str) -> Iterator[tuple[_Event, _Envelope]]:
-        query = {"watch": 1, "resourceVersion": version, "allowWatchBookmarks": 1, "timeoutSeconds": WATCH_S}
-        rest = b""
-        # Bookmarks come every minute, so a longer silence is a dead connection.
-        for chunk in self.api.stream("GET", self.path, query={**self.selectors, **query}, timeout_s=90):
-            *lines, rest = (rest + chunk).split(b"\n")
-            for line in lines:
-                event = msgspec.json.decode(line, type=_Event)
-                envelope = msgspec.json.decode(event.object, type=_Envelope)
-                if event.type == "ERROR":
-                    raise ApiError(envelope.message, envelope.code)
-                yield event, envelope
-
-    def _hand_over(self, loop: asyncio.AbstractEventLoop, event: _Event, uid: str) -> None:
+    def _hand_over(self, loop: asyncio.AbstractEventLoop, event: Event, uid: str) -> None:
         if event.type == "DELETED":
             self._uids.discard(uid)
             loop.call_soon_threadsafe(self.deleted, uid)

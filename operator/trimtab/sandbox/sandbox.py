@@ -18,19 +18,21 @@ from trimtab.sandbox.release import Release
 class Sandbox:
     """Starts with no nodes and without Trimtab: add some with `nodes.add`, then call `install`.
 
-    `progress` is told of each slow step as it begins.
+    `progress` is told of each slow step as it begins. With no scrape interval there is no Prometheus, which
+    queues can do without.
     """
 
-    def __init__(self, scrape_interval_s: float = 1, progress: Callable[[str], object] = str) -> None:
+    def __init__(self, scrape_interval_s: float | None = 1, progress: Callable[[str], object] = str) -> None:
         self._scrape_interval_s = scrape_interval_s
         self._progress = progress
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self.processes = stack.enter_context(ProcessGroup())
-            self._progress("Starting Prometheus")  # first, because it idles for some seconds before a scrape
-            self.exporter = stack.enter_context(CadvisorExporter(self._loads))
-            self.prometheus = Prometheus(self.processes, self.exporter.address, self._scrape_interval_s)
+            if self._scrape_interval_s:
+                self._progress("Starting Prometheus")  # first, as it idles for some seconds before a scrape
+                self.exporter = stack.enter_context(CadvisorExporter(self._loads))
+                self.prometheus = Prometheus(self.processes, self.exporter.address, self._scrape_interval_s)
             self._progress("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler")
             self.control_plane = ControlPlane(self.processes)
             self.api, self.kubeconfig = self.control_plane.api, self.control_plane.kubeconfig
@@ -46,13 +48,11 @@ class Sandbox:
 
         History that the operator should learn from must be in Prometheus by now.
         """
-        interval_s = self._scrape_interval_s
-        source = {"url": self.prometheus.url, "rateWindowSeconds": math.ceil(4 * interval_s)}
-        quick = {
-            "usage": {"source": "prometheus", "prometheus": source},
-            "policy": {"usage": {"intervalSeconds": interval_s}},
-            "scheduler": LIFTED_CLIENT_LIMIT,
-        }
+        quick: Manifest = {"scheduler": LIFTED_CLIENT_LIMIT}
+        if interval_s := self._scrape_interval_s:
+            source = {"url": self.prometheus.url, "rateWindowSeconds": math.ceil(4 * interval_s)}
+            quick["usage"] = {"source": "prometheus", "prometheus": source}
+            quick["policy"] = {"usage": {"intervalSeconds": interval_s}}
         self._progress("Installing the chart with Helm")
         release = Release(self.control_plane, quick, values or {})
         for _ in range(replicas):

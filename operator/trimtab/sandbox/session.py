@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import NoReturn
 
 import numpy as np
@@ -21,9 +21,12 @@ _SCRAPE_INTERVAL_S = 5
 
 
 def run_session(
-    trace: Trace, progress: Callable[[str], object], announce: Callable[[Sandbox], object]
+    trace: Trace,
+    progress: Callable[[str], object],
+    announce: Callable[[list[Sandbox]], object],
+    clusters: int = 1,
 ) -> NoReturn:
-    """Run until interrupted. `announce` is called once the sandbox is ready for use."""
+    """Run until interrupted. `announce` is called once the clusters are ready. The first plays the trace."""
     pods = trace.pods
     ends_s = pods.submit_s + pods.duration_s
     start_s, end_s = (pods.submit_s.min(), ends_s.max()) if len(pods) else (0.0, 0.0)
@@ -38,14 +41,16 @@ def run_session(
     arrivals = [(pods.submit_s[row], row) for row in rows]
     departures = [(ends_s[row], row) for row in rows if not pods.is_batch[row] and ends_s[row] < math.inf]
 
-    with Sandbox(_SCRAPE_INTERVAL_S, progress) as sandbox:
+    with Sandbox(_SCRAPE_INTERVAL_S, progress) as sandbox, ExitStack() as stack:
+        others = [stack.enter_context(Sandbox(None, progress)) for _ in range(clusters - 1)]
         playback = Playback(sandbox, trace, present_s)
         shift_s = time.time() - present_s
         if present_s - start_s >= 2 * STEP_S:
             progress("Writing the trace's history into Prometheus")
             playback.write_past(start_s)
-        sandbox.install()
-        announce(sandbox)
+        for each in (sandbox, *others):
+            each.install()
+        announce([sandbox, *others])
 
         names: dict[int, str] = {}
         for time_s, row in sorted(arrivals + departures):

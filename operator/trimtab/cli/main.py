@@ -12,6 +12,7 @@ from trimtab.cli.demo import demo
 from trimtab.cli.queue import queue
 from trimtab.cli.sandbox import sandbox
 from trimtab.cli.simulate import simulate
+from trimtab.cli.submit import submit
 from trimtab.cli.tune import tune
 from trimtab.cli.validate import validate
 from trimtab.scoring.errors import TrimtabError
@@ -21,6 +22,7 @@ app.command()(operator.operator)
 app.command()(operator.reset)
 app.command()(live.explain)
 app.command()(queue)
+app.command()(submit)
 app.command()(live.release)
 app.command()(demo)
 app.command()(sandbox)

@@ -1,0 +1,105 @@
+"""What the clusters hold of a submission: its copies and, on the home copy, its plan and its tickets."""
+
+import secrets
+from typing import Annotated, NamedTuple
+
+import msgspec
+
+from trimtab.operator.queues import marks
+from trimtab.operator.queues.marks import Patch
+from trimtab.operator.submit.manifest import MAX_PARTS, Manifest, Part, is_sweep
+from trimtab.scoring.errors import InputError
+from trimtab.simcore.kube.objects import Job
+
+SUBMITTED = "trimtab.dev/submitted"  # the label, whose value is the name that the user gave
+PLAN = "trimtab.dev/plan"
+TICKETS = "trimtab.dev/tickets"
+
+
+class Submission(NamedTuple):
+    name: str
+    key: str  # the home's context, a slash and a random word, so that every copy leads to the record
+
+    @classmethod
+    def new(cls, name: str, home: str) -> "Submission":
+        return cls(name, f"{home}/{secrets.token_hex(8)}")
+
+    @property
+    def home(self) -> str:
+        return self.key.rpartition("/")[0]
+
+    def owns(self, job: Job) -> bool:
+        return job.metadata.annotations.get(marks.SUBMISSION) == self.key
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """Never changes. It has the Job as it was submitted, before any cluster's defaults and webhooks."""
+
+    sites: list[str]  # least loaded first
+    parts: Annotated[int, msgspec.Meta(ge=1, le=MAX_PARTS)]
+    job: Manifest
+
+
+class Ticket(msgspec.Struct, rename="camel", frozen=True):
+    """Leave to grant one version of one copy."""
+
+    site: str
+    uid: str
+    resource_version: str
+
+
+def plan_of(home_copy: Job) -> Plan:
+    try:
+        return msgspec.json.decode(home_copy.metadata.annotations.get(PLAN, ""), type=Plan)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"job/{home_copy.metadata.name}: {PLAN} is damaged: {error}") from None
+
+
+def tickets_of(home_copy: Job) -> dict[str, Ticket]:
+    """By the part's name. Damage must not read as "none", which would allow a second grant."""
+    try:
+        return msgspec.json.decode(home_copy.metadata.annotations.get(TICKETS, ""), type=dict[str, Ticket])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"job/{home_copy.metadata.name}: {TICKETS} is damaged: {error}") from None
+
+
+def is_offered(copy: Job) -> bool:
+    return marks.OFFERED in copy.metadata.annotations and not copy.metadata.deletion_timestamp
+
+
+def may_have_run(copy: Job) -> bool:
+    """Granted, or else resumed by hand."""
+    return marks.GRANTED in copy.metadata.annotations or not copy.spec.suspend or bool(copy.status.start_time)
+
+
+def copy_of(submission: Submission, part: Part) -> Manifest:
+    meta = part.manifest["metadata"]
+    own = {
+        "name": part.name,
+        "labels": meta["labels"] | {SUBMITTED: submission.name},
+        "annotations": (meta.get("annotations") or {}) | {marks.SUBMISSION: submission.key},
+    }
+    return part.manifest | {"metadata": meta | own, "spec": part.manifest["spec"] | {"suspend": True}}
+
+
+def home_copy_of(submission: Submission, plan: Plan) -> Manifest:
+    """It is only a record if it is a sweep's, or if its cluster is not among those chosen."""
+    home_copy = copy_of(submission, Part(submission.name, plan.job))
+    home_copy["metadata"]["annotations"] |= {PLAN: msgspec.json.encode(plan).decode(), TICKETS: "{}"}
+    if is_sweep(plan.job) or submission.home not in plan.sites:
+        del home_copy["metadata"]["labels"][marks.QUEUE]
+        home_copy["spec"]["parallelism"] = 0
+    return home_copy
+
+
+def recording(tickets: dict[str, Ticket], grant: bool) -> Patch:
+    granted = {marks.GRANTED: "true"} if grant else {}
+    return {"metadata": {"annotations": {TICKETS: msgspec.json.encode(tickets).decode(), **granted}}}
+
+
+GRANTING: Patch = {"metadata": {"annotations": {marks.GRANTED: "true"}}}
+# A home copy that has lost leaves its queue, and would make no pod even if it were resumed by hand.
+RETIRING: Patch = {
+    "metadata": {"labels": {marks.QUEUE: None}, "annotations": {marks.OFFERED: None}},
+    "spec": {"parallelism": 0},
+}

@@ -17,7 +17,9 @@ from trimtab.simcore.traces.model import Trace
 def with_plans(run: Run, arrivals: Arrivals, admission: Admission, planned_starts: bool) -> Run:
     never_fits, planned_s = np.zeros(len(run.node), np.bool_), np.full(len(run.node), np.nan)
     never_fits[arrivals.order] = admission.queue.jobs["status"][admission.task_jobs] == IMPOSSIBLE
-    planned_s[arrivals.order] = admission.entries["planned_s"][admission.task_jobs]
+    origins = admission.queue.jobs["origin"][admission.task_jobs]
+    planned_s[arrivals.order] = admission.entries["planned_s"][origins]
+    planned_s[never_fits] = np.inf
     return replace(run, never_fits=never_fits, planned_start_s=planned_s if planned_starts else None)
 
 
@@ -40,7 +42,9 @@ def run_of(
     elif admission:
         start_s[order] = admission.entries["start_s"][admission.task_jobs]
         node[order[admission.pod_tasks]] = admission.queue.plan.pod_nodes
-        node[np.isnan(start_s)], end_s = -1, start_s + arrivals.duration_s
+        node[np.isnan(start_s)] = -1
+        gain = admission.entries["gain"][admission.task_jobs]
+        end_s[order] = start_s[order] + arrivals.duration_s[order] * (1 - gain)
     lapsed_s = arrivals.submit_s + np.where(trace.pods.is_batch, 0, arrivals.duration_s)
     first_s, last_s = float(arrivals.submit_s[order[0]]), float(np.fmax(end_s, lapsed_s)[order].max())
     return Run(

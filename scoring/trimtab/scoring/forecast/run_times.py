@@ -47,6 +47,12 @@ def estimate_s(histories: Records, lineage: Record, source: int) -> float:
 
 
 @kernel
+def expected_s(histories: Records, lineage: Record, source: int, unknown_s: float) -> float:
+    seconds = estimate_s(histories, lineage, source)
+    return seconds if seconds < np.inf else unknown_s
+
+
+@kernel
 def learn(histories: Records, lineage: Record, run_s: float) -> None:
     for level in range(3):
         if lineage.histories[level] != NO_HISTORY:

@@ -39,3 +39,11 @@ class Simulation(Document):
     """kube-scheduler 1.34 scores a node's balance with the pod. Later ones score the change in it."""
     queue_batch_pods: bool = False
     """Queue every batch pod of a trace that names no queue. Any change to `queue` implies it."""
+    locality_gain: Number = Field(default=0, ge=0, le=0.99)
+    """The share of its run time that a gang saves on nodes that follow each other in topology order."""
+    node_per_processor: bool = False
+    """Give a job log a node for each processor, in place of one pool. A gain or a buddy scheme implies it."""
+    sweep_share: Number = Field(default=0, ge=0, le=1)
+    """The share of a job log's parallel jobs that are taken to be sweeps. The seed picks them."""
+    sweep_task_processors: Count = Field(default=1, ge=1, le=1_000_000)
+    """The size of their tasks. Only a job that divides into two or more of them can be picked."""

@@ -3,14 +3,24 @@
 import numpy as np
 
 from trimtab.scoring.jit import Record, hot_kernel, inner_kernel, kernel
-from trimtab.scoring.queueing import capacity, orders
-from trimtab.scoring.queueing.model import FINISHED, IMPOSSIBLE, RESERVED, RUNNING, WAITING, Queue
+from trimtab.scoring.queueing import capacity, orders, reseating
+from trimtab.scoring.queueing.model import (
+    FINISHED,
+    IMPOSSIBLE,
+    NOBODY,
+    RESERVED,
+    RUNNING,
+    SELECTIVE_BUDDY,
+    WAITING,
+    WITHDRAWN,
+    Queue,
+)
 
 
 @hot_kernel
 def submit(queue: Queue, rules: Record, row: int) -> None:
     job, line = queue.jobs[row], queue.line[0]
-    if not capacity.fits_some_day(queue.plan, job, True):
+    if not capacity.runs_some_day(queue.plan, job, True):
         job.status = IMPOSSIBLE
         return
     job.status, job.rank = WAITING, orders.rank(job, rules, queue.plan.pool[0].now_s)
@@ -30,6 +40,18 @@ def book(queue: Queue, row: int, start_s: float) -> None:
         admit_if_due(queue, row)
 
 
+@inner_kernel
+def reserve_first(queue: Queue) -> int:
+    """Book the first job that waiting can help, for a discipline that keeps no reservations. Return it."""
+    for place in range(queue.line[0].waiting):
+        row = queue.waiting[place]
+        if queue.jobs[row].status == WAITING:
+            book(queue, row, capacity.earliest_s(queue.plan, queue.jobs[row]))
+            if queue.jobs[row].status == RESERVED:
+                return int(row)
+    return NOBODY
+
+
 @hot_kernel
 def admit_if_due(queue: Queue, row: int) -> None:
     job, line = queue.jobs[row], queue.line[0]
@@ -38,6 +60,8 @@ def admit_if_due(queue: Queue, row: int) -> None:
         orders.insert(queue.jobs, queue.admitted, line.admitted, row, orders.BY_TICKET)
         line.admitted += 1
         line.reserved -= 1
+        if queue.plan.pool[0].scheme == SELECTIVE_BUDDY:
+            reseating.reseat(queue, job)
 
 
 @hot_kernel
@@ -47,12 +71,23 @@ def cancel(queue: Queue, job: Record) -> None:
     queue.line[0].reserved -= 1
 
 
+@inner_kernel
+def withdraw(queue: Queue, row: int) -> None:
+    """Take a job out for good, at any time before it is admitted."""
+    job = queue.jobs[row]
+    if job.status == RESERVED:
+        cancel(queue, job)
+    if job.status < RESERVED:
+        job.status = WITHDRAWN
+        drop_gone(queue)
+
+
 @hot_kernel
-def drop_admitted(queue: Queue) -> None:
+def drop_gone(queue: Queue) -> None:
     line, kept = queue.line[0], 0
     for place in range(line.waiting):
         queue.waiting[kept] = queue.waiting[place]
-        kept += queue.jobs[queue.waiting[place]].status != RUNNING
+        kept += queue.jobs[queue.waiting[place]].status <= RESERVED
     line.waiting = kept
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from trimtab.scoring import heap
 from trimtab.scoring.jit import Record, hot_kernel, inner_kernel
-from trimtab.scoring.queueing import allocation, timeline
-from trimtab.scoring.queueing.model import Plan
+from trimtab.scoring.queueing import allocation, blocks, timeline
+from trimtab.scoring.queueing.model import BUDDY, Plan
 
 
 @hot_kernel
@@ -32,20 +32,33 @@ def fits(plan: Plan, job: Record) -> bool:
         if plan.eligible[job.mask, row]:
             count += timeline.pods_fitting(plan.steps, plan.nodes[row], job, pool.now_s, pool.columns)
             if count >= job.pods:
-                return True
+                return not blocks.is_required(pool, job) or (
+                    blocks.earliest_s(plan, job, pool.now_s, pool.now_s) == pool.now_s
+                )
     return False
 
 
 @hot_kernel
-def fits_some_day(plan: Plan, job: Record, if_empty: bool) -> bool:
-    """Whether it fits once all that has an end has ended or, with `if_empty`, on empty nodes."""
+def fits_some_day(plan: Plan, job: Record) -> bool:
+    """Whether it fits once all that has an end has ended."""
+    return _ever_holds(plan, job, job.pods, False)
+
+
+@hot_kernel
+def runs_some_day(plan: Plan, job: Record, if_empty: bool) -> bool:
+    """The same or, with `if_empty`, on empty nodes. For a sweep, room for one task will do."""
+    return _ever_holds(plan, job, 1 if job.is_sweep else job.pods, if_empty)
+
+
+@hot_kernel
+def _ever_holds(plan: Plan, job: Record, pods: int, if_empty: bool) -> bool:
     count = 0
     for row in range(len(plan.nodes)):
         if plan.eligible[job.mask, row]:
             node = plan.nodes[row]
             free = node.allocatable if if_empty else node.lasting
-            count += timeline.pods_in(free, job, job.pods, plan.pool[0].columns)
-            if count >= job.pods:
+            count += timeline.pods_in(free, job, pods, plan.pool[0].columns)
+            if count >= pods:
                 return True
     return False
 
@@ -53,8 +66,16 @@ def fits_some_day(plan: Plan, job: Record, if_empty: bool) -> bool:
 @inner_kernel
 def earliest_s(plan: Plan, job: Record) -> float:
     """The first time at which it fits. Infinite if pods with no end are in the way."""
-    if job.pods > 1:
-        return _earliest_for_gang_s(plan, job) if fits_some_day(plan, job, False) else np.inf
+    if job.pods == 1:
+        return earliest_for_pod_s(plan, job)
+    if not fits_some_day(plan, job):
+        return np.inf
+    start_s = _earliest_for_gang_s(plan, job)
+    return blocks.earliest_s(plan, job, start_s, np.inf) if blocks.is_required(plan.pool[0], job) else start_s
+
+
+@hot_kernel
+def earliest_for_pod_s(plan: Plan, job: Record) -> float:
     pool, best_s = plan.pool[0], np.inf
     for row in range(len(plan.nodes)):
         if plan.eligible[job.mask, row] and best_s > pool.now_s:
@@ -67,7 +88,10 @@ def earliest_s(plan: Plan, job: Record) -> float:
 @hot_kernel
 def reserve(plan: Plan, job: Record, start_s: float) -> None:
     """Give a job nodes from a time at which it fits."""
-    if len(plan.nodes) > 1:
+    if plan.pool[0].scheme == BUDDY:
+        blocks.count_room(plan, job, start_s)
+        blocks.choose_nodes(plan, job, start_s)
+    elif len(plan.nodes) > 1:
         allocation.choose_nodes(plan, job, start_s)
     occupy(plan, job, start_s)
 

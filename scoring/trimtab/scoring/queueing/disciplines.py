@@ -5,12 +5,12 @@ import numpy as np
 from trimtab.scoring.jit import Record, hot_kernel, inner_kernel
 from trimtab.scoring.queueing import bookings, capacity, lookahead, orders, promises, thresholds
 from trimtab.scoring.queueing.model import (
+    ARRIVAL,
     CONSERVATIVE,
     EXPANSION,
     FCFS,
     LOOKAHEAD,
     RESERVED,
-    SHORTEST,
     WAITING,
     Queue,
 )
@@ -21,7 +21,7 @@ def schedule(queue: Queue, rules: Record, room_freed: bool) -> None:
     """Add the jobs that start now to `queue.admitted`."""
     line = queue.line[0]
     admitted = line.admitted
-    if rules.order == EXPANSION or (rules.order == SHORTEST and rules.seniority_s < np.inf):
+    if rules.order == EXPANSION or (rules.order != ARRIVAL and rules.seniority_s < np.inf):
         orders.refresh(queue.jobs, queue.waiting, line.waiting, rules, queue.plan.pool[0].now_s)
     if rules.promises:
         if room_freed:
@@ -32,7 +32,7 @@ def schedule(queue: Queue, rules: Record, room_freed: bool) -> None:
         if rules.discipline != FCFS:
             _backfill(queue, rules, head)
     if line.admitted > admitted:
-        bookings.drop_admitted(queue)
+        bookings.drop_gone(queue)
 
 
 @hot_kernel
@@ -42,7 +42,7 @@ def _start_in_order(queue: Queue) -> int:
         job = queue.jobs[queue.waiting[place]]
         if capacity.fits(queue.plan, job):
             bookings.book(queue, queue.waiting[place], queue.plan.pool[0].now_s)
-        elif capacity.fits_some_day(queue.plan, job, False):
+        elif capacity.fits_some_day(queue.plan, job):
             return place
     return int(queue.line[0].waiting)
 
@@ -102,7 +102,7 @@ def _promise_or_backfill(queue: Queue, rules: Record) -> None:
                 rules.discipline == CONSERVATIVE
                 or orders.expansion_factor(job, now_s) > thresholds.threshold(queue.slowdowns, rules, job)
             )
-            deserves = deserves and capacity.fits_some_day(plan, job, False)
+            deserves = deserves and capacity.fits_some_day(plan, job)
             if deserves and not displaced:
                 promises.displace_lower(queue, place)
                 displaced = True

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel
-from trimtab.scoring.queueing.model import EXPANSION, SHORTEST
+from trimtab.scoring.queueing.model import EXPANSION, SHORTEST, UPWARD_RANK
 from trimtab.scoring.resources import Ints
 
 BY_RANK, BY_ESTIMATE, BY_START, BY_TICKET = range(4)
@@ -20,6 +20,8 @@ def rank(job: Record, rules: Record, now_s: float) -> float:
         return -np.inf
     if rules.order == EXPANSION:
         return -expansion_factor(job, now_s)
+    if rules.order == UPWARD_RANK:
+        return -float(job.upward_s)
     return float(job.estimate_s) if rules.order == SHORTEST else 0.0
 
 

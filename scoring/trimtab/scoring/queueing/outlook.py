@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.scoring.jit import Record, Records, inner_kernel, vector_kernel
-from trimtab.scoring.queueing import capacity, timeline
+from trimtab.scoring.queueing import blocks, capacity, timeline
 from trimtab.scoring.queueing.model import LIVE_DEPTH, NOBODY, RESERVED, Plan, Queue
 from trimtab.scoring.resources import Bools, Floats, Ints
 
@@ -33,7 +33,7 @@ class Outlook(NamedTuple):
 
 def new_outlook(queue: Queue) -> Outlook:
     nodes, columns = len(queue.plan.nodes), queue.plan.pool[0].columns
-    return Outlook(np.full(len(queue.jobs), np.inf), *np.zeros((2, columns, nodes)), *np.zeros((2, nodes)))
+    return Outlook(np.full(queue.line[0].rows, np.inf), *np.zeros((2, columns, nodes)), *np.zeros((2, nodes)))
 
 
 @inner_kernel
@@ -46,7 +46,7 @@ def project(queue: Queue, outlook: Outlook) -> None:
         job = queue.jobs[row]
         if job.status == RESERVED:
             outlook.start_s[row] = job.start_s
-        elif not capacity.fits_some_day(plan, job, False):
+        elif not capacity.fits_some_day(plan, job):
             outlook.start_s[row] = np.inf
         elif pencilled + line.reserved < LIVE_DEPTH:
             capacity.reserve(plan, job, capacity.earliest_s(plan, job))
@@ -74,17 +74,27 @@ def explain(queue: Queue, outlook: Outlook, causes: Ints, blockers: Ints) -> Non
     for place in range(queue.line[0].waiting):
         row = queue.waiting[place]
         job, eligible = queue.jobs[row], plan.eligible[queue.jobs[row].mask]
-        if _count_slots(outlook.free, eligible, job, outlook.slots) >= job.pods:
+        has_room = _count_slots(outlook.free, eligible, job, outlook.slots) >= job.pods
+        if has_room and blocks.is_required(plan.pool[0], job) and _lacks_block(plan, job, outlook.slots):
+            causes[row] = Cause.NO_BLOCK.value
+        elif has_room:
             blockers[row] = _blocker(queue, job, reserved, outlook.slots)
             causes[row] = Cause.WOULD_DELAY.value
             if blockers[row] == NOBODY or (job.status != RESERVED and capacity.fits(plan, job)):
                 causes[row], blockers[row] = Cause.NOT_ITS_TURN.value, NOBODY
         elif _enough_in_total(outlook.free, eligible, job):
             causes[row] = Cause.FRAGMENTATION.value
-        elif capacity.fits_some_day(plan, job, False):
+        elif capacity.runs_some_day(plan, job, False):
             causes[row] = Cause.RUNNING_JOBS.value
         else:
             causes[row] = Cause.NO_END_IN_SIGHT.value
+
+
+@inner_kernel
+def _lacks_block(plan: Plan, job: Record, slots: Floats) -> bool:
+    for row in range(len(plan.nodes)):
+        plan.nodes[row].count = int(slots[row])
+    return blocks.lacks_block(plan, job)
 
 
 @inner_kernel

@@ -20,7 +20,7 @@ def honour(queue: Queue) -> None:
         reinstate(queue, count)
     for place in range(line.waiting):
         bookings.admit_if_due(queue, queue.waiting[place])
-    bookings.drop_admitted(queue)
+    bookings.drop_gone(queue)
 
 
 @inner_kernel

@@ -11,10 +11,12 @@ import numpy as np
 from trimtab.scoring.forecast.run_times import CORRECTIONS_S
 from trimtab.scoring.jit import Record, Records, threaded_kernel
 from trimtab.scoring.policy.queue import QueuePolicy
-from trimtab.scoring.queueing import bookings, capacity, disciplines, model, outlook, promises
+from trimtab.scoring.queueing import bookings, capacity, disciplines, model, outlook, promises, shredding
 from trimtab.scoring.queueing.model import IMPOSSIBLE, LIVE_DEPTH, NOBODY, RESERVED, WAITING, Queue
 from trimtab.scoring.queueing.outlook import Cause, Outlook
 from trimtab.scoring.resources import Bools, Floats, Ints
+
+MAX_SHREDS = 10_000  # in one pass
 
 
 class Running(NamedTuple):
@@ -75,21 +77,34 @@ def decide(snapshot: Snapshot, policy: QueuePolicy) -> Decision:
     _foresee(queue, view, causes, blockers)
 
     line, status, start_s = queue.line[0], queue.jobs["status"][:count], view.start_s[:count]
-    admitted = queue.admitted[: line.admitted].tolist()
-    start_s[admitted] = snapshot.now_s
+    admitted, shredded = _starting(queue)
+    start_s[list(admitted)] = snapshot.now_s
     reserved = np.flatnonzero(status == RESERVED).tolist()
     causes[status == IMPOSSIBLE] = Cause.NEVER_FITS
     causes[(causes == Cause.WOULD_DELAY) & ~_known(snapshot.waiting.estimate_s)] = Cause.UNKNOWN_RUN_TIME
     if reserved and not rules.promises:
         blockers[causes == Cause.NOT_ITS_TURN] = reserved[0]
     return Decision(
-        admitted={row: _nodes_of(queue, row) for row in admitted},
+        admitted=admitted,
         reservations={row: Reservation(float(start_s[row]), _nodes_of(queue, row)) for row in reserved},
         order=queue.waiting[: line.waiting].tolist(),
         start_s=start_s,
         causes=[Cause(cause) for cause in causes.tolist()],
         blockers=blockers,
+        shredded=shredded,
     )
+
+
+def _starting(queue: Queue) -> tuple[dict[int, list[int]], dict[int, list[int]]]:
+    """The nodes of what starts now: of jobs that leave the queue, and of sweeps that stay."""
+    admitted: dict[int, list[int]] = {}
+    shredded: dict[int, list[int]] = {}
+    rows = queue.admitted[: queue.line[0].admitted]
+    origins = queue.jobs["origin"][rows]
+    stays = queue.jobs["status"][origins] <= RESERVED
+    for row, origin, is_shred in zip(rows.tolist(), origins.tolist(), stays.tolist(), strict=True):
+        (shredded if is_shred else admitted).setdefault(origin, []).extend(_nodes_of(queue, row))
+    return admitted, shredded
 
 
 def _known(estimate_s: Floats) -> Bools:
@@ -109,12 +124,25 @@ def _lay_out(snapshot: Snapshot, policy: QueuePolicy) -> Queue:
             raise ValueError(f"a {name} is out of range")
     if (pods < 1).any() or snapshot.eligible.shape[1:] != (node_count,):
         raise ValueError("a job has no pods, or the masks do not match the nodes")
+    if snapshot.topology is not None and snapshot.topology.shape != (node_count,):
+        raise ValueError("the topology does not match the nodes")
+    is_sweep = (
+        np.zeros(count, np.bool_) if waiting.is_sweep is None else waiting.is_sweep & model.shreds(policy)
+    )
+    spare_rows = min(MAX_SHREDS, int(waiting.pods[is_sweep].sum()))
     requests = np.r_[waiting.requests.reshape(-1, columns), running.requests.reshape(-1, columns)]
-    queue = model.new_queue(policy, snapshot.allocatable, snapshot.eligible, pods, requests)
-    jobs, held = queue.jobs[:count], queue.jobs[count:]
+    queue = model.new_queue(
+        policy, snapshot.allocatable, snapshot.eligible, pods, requests, snapshot.topology, spare_rows
+    )
+    jobs, held = queue.jobs[:count], queue.jobs[count : len(pods)]
     jobs["mask"], jobs["priority"], jobs["submit_s"] = waiting.mask, waiting.priority, waiting.submit_s
     estimate_s = np.maximum(waiting.estimate_s, model.SHORTEST_S)
     jobs["estimate_s"] = np.where(_known(waiting.estimate_s), estimate_s, policy.estimates.unknown_seconds)
+    jobs["is_sweep"], jobs["upward_s"] = is_sweep, jobs["estimate_s"]
+    if waiting.upward_rank_s is not None:
+        jobs["upward_s"] = np.where(
+            np.isnan(waiting.upward_rank_s), jobs["estimate_s"], waiting.upward_rank_s
+        )
     if waiting.limit_s is not None:
         jobs["limit_s"] = np.where(_known(waiting.limit_s), np.fmax(waiting.limit_s, estimate_s), np.inf)
     end_s = np.where(np.isnan(running.end_s), now_s + policy.estimates.unknown_seconds, running.end_s)
@@ -144,7 +172,7 @@ def _nodes_of(queue: Queue, row: int) -> list[int]:
 def _plan(queue: Queue, rules: Record, now_s: float, waiting: int, promised: int) -> None:
     plan, jobs, kept = queue.plan, queue.jobs, 0
     capacity.advance(plan, now_s)
-    for row in range(waiting, len(jobs)):
+    for row in range(waiting, queue.line[0].rows):
         capacity.hold(plan, jobs[row], now_s, jobs[row].end_s, 1)
     for row in range(waiting):
         bookings.submit(queue, rules, row)
@@ -154,14 +182,10 @@ def _plan(queue: Queue, rules: Record, now_s: float, waiting: int, promised: int
     promises.reinstate(queue, kept)
     promises.honour(queue)
     disciplines.schedule(queue, rules, True)
-    for place in range(queue.line[0].waiting):  # the first job's reservation, which a pass does not keep
-        row = queue.waiting[place]
-        if (
-            not rules.promises
-            and not queue.line[0].reserved
-            and capacity.fits_some_day(plan, jobs[row], False)
-        ):
-            bookings.book(queue, row, capacity.earliest_s(plan, jobs[row]))
+    if rules.shreds:
+        shredding.shred(queue, rules)
+    if not rules.promises:
+        bookings.reserve_first(queue)
 
 
 @threaded_kernel

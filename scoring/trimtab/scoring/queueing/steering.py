@@ -18,7 +18,9 @@ def reserved_room(snapshot: Snapshot, decision: Decision, awaited: Ints) -> Rese
     running, from_s = snapshot.running, np.full(len(snapshot.allocatable), np.inf)
     spare = snapshot.allocatable.copy()
     from_s[awaited] = snapshot.now_s
-    starting = {row: (snapshot.now_s, nodes) for row, nodes in decision.admitted.items()}
+    starting = {
+        row: (snapshot.now_s, nodes) for row, nodes in (decision.admitted | decision.shredded).items()
+    }
     for row, (start_s, nodes) in (*starting.items(), *decision.reservations.items()):
         from_s[nodes] = np.minimum(from_s[nodes], start_s)
         np.subtract.at(spare, nodes, snapshot.waiting.requests[row])

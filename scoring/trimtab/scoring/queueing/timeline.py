@@ -57,6 +57,15 @@ def first_fit_s(
 
 
 @inner_kernel
+def is_vacant(steps: Records, node: Record, columns: int) -> bool:
+    """Whether nothing runs on it but pods with no end."""
+    column = 0
+    while column < columns and steps[node.first].free[column] == node.lasting[column]:
+        column += 1
+    return column == columns
+
+
+@inner_kernel
 def take(
     steps: Records, pool: Record, node: Record, job: Record, pods: int, from_s: float, until_s: float
 ) -> None:

@@ -2,6 +2,7 @@
 
 Overdue jobs are corrected first. Arrivals follow in input order, then completions in order of starting,
 with a pass after each. A job that ends just as expected has let go of its room before all of these.
+A trace with a task graph gets one pass after all events of an instant, or ranks would have little to order.
 """
 
 from typing import NamedTuple
@@ -10,15 +11,29 @@ import numpy as np
 
 from trimtab.scoring import heap
 from trimtab.scoring.forecast import run_times
-from trimtab.scoring.jit import Records, hot_kernel, record
-from trimtab.scoring.queueing import bookings, capacity, disciplines, outlook, promises, thresholds
-from trimtab.scoring.queueing.model import RESERVED, RUNNING, SHORTEST_S, Queue
+from trimtab.scoring.jit import Records, hot_kernel, inner_kernel, record
+from trimtab.scoring.queueing import (
+    blocks,
+    bookings,
+    capacity,
+    disciplines,
+    orders,
+    outlook,
+    promises,
+    shredding,
+    thresholds,
+)
+from trimtab.scoring.queueing.model import NOBODY, RESERVED, SHORTEST_S, UNSEEN, UPWARD_RANK, Queue
 from trimtab.scoring.queueing.outlook import Outlook
-from trimtab.scoring.resources import Ints
+from trimtab.scoring.resources import Floats, Ints
+from trimtab.simcore.engine import precedence
+from trimtab.simcore.engine.precedence import Graph
 
 # What only the simulator knows of a job, in the same row. Pods outside the queue follow, a row for each.
 ENTRY = record(
     duration_s="f8",  # of its longest pod
+    gain="f8",  # the share of that which it saves by being contiguous
+    vertex="i8",  # in `Admission.graph`, or NOBODY
     start_s="f8",
     end_s="f8",
     planned_s="f8",  # the start that the plan gave at its submission
@@ -34,7 +49,11 @@ DESK = record(
     promised_s="f8",  # the next reserved start
     source="i8",
     unknown_s="f8",
+    locality_gain="f8",
     learns="?",
+    in_bulk="?",  # one pass serves all events of an instant
+    joined="?",  # since the last pass
+    room_freed="?",  # likewise; set it to ask for a pass
     limit_once_running="?",
 )
 
@@ -50,13 +69,14 @@ class Admission(NamedTuple):
     overdue: Records  # heap of jobs that may outlive their estimate, by its end
     pod_tasks: Ints  # the task of each pod in `Plan.pod_nodes`
     task_jobs: Ints  # the job of each task
+    pod_durations_s: Floats
+    graph: Graph
+    ready: Records  # heap of jobs whose last predecessor has just finished
 
 
 @hot_kernel
 def next_instant_s(admission: Admission) -> float:
-    desk = admission.desk[0]
-    arrival_s = admission.queue.jobs[desk.arrived].submit_s if desk.arrived < desk.queued else np.inf
-    return float(min(arrival_s, heap.first_key(admission.ends), desk.promised_s))
+    return float(min(_next_event_s(admission), admission.desk[0].promised_s))
 
 
 @hot_kernel
@@ -69,24 +89,19 @@ def decide(admission: Admission, view: Outlook | None, now_s: float) -> None:
         _correct(admission, heap.pop(admission.overdue))
     if rules.promises:
         promises.honour(queue)
-    while True:
-        row = desk.arrived
-        arrives = row < desk.queued and queue.jobs[row].submit_s <= now_s
-        if arrives:
-            _estimate(admission, row)
-            bookings.submit(queue, rules, row)
-            desk.arrived += 1
-        elif heap.first_key(admission.ends) <= now_s:
-            _finish(admission, heap.pop(admission.ends))
-        else:
-            break
-        disciplines.schedule(queue, rules, not arrives)
-        if view is not None and arrives:
-            if queue.jobs[row].status != RUNNING:
-                outlook.project(queue, view)
-            admission.entries[row].planned_s = (
-                now_s if queue.jobs[row].status == RUNNING else view.start_s[row]
-            )
+    while desk.room_freed or _next_event_s(admission) <= now_s:
+        in_bulk = _take_event(admission, now_s) or desk.in_bulk
+        if in_bulk and _next_event_s(admission) <= now_s:
+            continue
+        if rules.order == UPWARD_RANK and heap.first_key(admission.graph.stale) < np.inf:
+            precedence.rank_again(admission.graph, queue.jobs, admission.histories, admission.lineages, desk)
+            orders.refresh(queue.jobs, queue.waiting, queue.line[0].waiting, rules, now_s)
+        disciplines.schedule(queue, rules, desk.room_freed)
+        if view is not None and desk.joined:
+            _note_planned_starts(queue, admission.entries, view)
+        desk.room_freed = desk.joined = False
+    if rules.shreds:
+        shredding.shred(queue, rules)
     desk.promised_s = np.inf
     for place in range(queue.line[0].waiting if rules.promises else 0):
         if queue.jobs[queue.waiting[place]].status == RESERVED:
@@ -98,7 +113,14 @@ def start(admission: Admission, row: int, now_s: float, at_full_speed: bool) -> 
     """Where no load can slow a job down, its end is certain from the start."""
     entry, job, desk = admission.entries[row], admission.queue.jobs[row], admission.desk[0]
     entry.start_s, entry.turn, entry.pods_left = now_s, desk.started, job.pods
-    entry.end_s = now_s + entry.duration_s if at_full_speed else np.inf
+    if job.is_sweep:
+        entry.duration_s = 0.0
+        for pod in range(job.first_pod, job.first_pod + job.pods):
+            admission.task_jobs[admission.pod_tasks[pod]] = row
+            entry.duration_s = max(entry.duration_s, admission.pod_durations_s[pod])
+    if desk.locality_gain and blocks.is_gang(job):
+        entry.gain = desk.locality_gain * blocks.is_contiguous(admission.queue.plan, job)
+    entry.end_s = now_s + entry.duration_s * (1 - entry.gain) if at_full_speed else np.inf
     desk.started += 1
     if at_full_speed:
         heap.put(admission.ends, row, entry.end_s, entry.turn)
@@ -121,12 +143,53 @@ def end_pod(admission: Admission, task_row: int, now_s: float) -> None:
 
 
 @hot_kernel
-def _estimate(admission: Admission, row: int) -> None:
+def _next_event_s(admission: Admission) -> float:
     desk = admission.desk[0]
-    estimate_s = run_times.estimate_s(admission.histories, admission.lineages[row], desk.source)
-    admission.queue.jobs[row].estimate_s = (
-        max(SHORTEST_S, estimate_s) if estimate_s < np.inf else desk.unknown_s
-    )
+    arrival_s = admission.queue.jobs[desk.arrived].submit_s if desk.arrived < desk.queued else np.inf
+    return float(min(arrival_s, heap.first_key(admission.ends), heap.first_key(admission.ready)))
+
+
+@hot_kernel
+def _take_event(admission: Admission, now_s: float) -> bool:
+    """Return whether a task of a sweep ended. Those that end together free their room together."""
+    queue, desk = admission.queue, admission.desk[0]
+    row = desk.arrived
+    if row < desk.queued and queue.jobs[row].submit_s <= now_s:
+        desk.arrived, vertex = row + 1, admission.entries[row].vertex
+        if vertex != NOBODY and not precedence.arrive(admission.graph, admission.graph.vertices[vertex]):
+            return False
+    elif heap.first_key(admission.ends) <= now_s:
+        row = heap.pop(admission.ends)
+        _finish(admission, row)
+        return bool(queue.jobs[row].origin != row)
+    elif heap.first_key(admission.ready) <= now_s:
+        row = heap.pop(admission.ready)
+        queue.jobs[row].submit_s = now_s  # its wait counts from here
+    else:
+        return False
+    job = queue.jobs[row]
+    if job.status == UNSEEN:
+        seconds = run_times.expected_s(
+            admission.histories, admission.lineages[row], desk.source, desk.unknown_s
+        )
+        job.estimate_s = max(SHORTEST_S, seconds)
+        job.upward_s = job.upward_s or job.estimate_s
+        bookings.submit(queue, admission.rules[0], row)
+        desk.joined = True
+    return False
+
+
+@inner_kernel
+def _note_planned_starts(queue: Queue, entries: Records, view: Outlook) -> None:
+    line, is_projected = queue.line[0], False
+    for place in range(line.admitted + line.waiting):
+        waits = place >= line.admitted
+        row = queue.waiting[place - line.admitted] if waits else queue.admitted[place]
+        if queue.jobs[row].origin == row and np.isnan(entries[row].planned_s):
+            if waits and not is_projected:
+                outlook.project(queue, view)
+                is_projected = True
+            entries[row].planned_s = view.start_s[row] if waits else queue.plan.pool[0].now_s
 
 
 @hot_kernel
@@ -143,8 +206,14 @@ def _correct(admission: Admission, row: int) -> None:
 def _finish(admission: Admission, row: int) -> None:
     job, entry, desk = admission.queue.jobs[row], admission.entries[row], admission.desk[0]
     bookings.finish(admission.queue, job)
-    desk.finished += 1
-    if row < desk.queued and desk.learns:
+    desk.finished, desk.room_freed = desk.finished + 1, True
+    graph, vertex = admission.graph, admission.entries[job.origin].vertex
+    if vertex != NOBODY:
+        precedence.finish(
+            graph, graph.vertices[vertex], job.pods, admission.ready, admission.queue.plan.pool[0].now_s
+        )
+    if job.origin < desk.queued and desk.learns:
         run_s, wait_s = entry.end_s - entry.start_s, entry.start_s - job.submit_s
-        run_times.learn(admission.histories, admission.lineages[row], run_s)
-        thresholds.learn(admission.queue.slowdowns, job.width, job.estimate_s, wait_s, run_s)
+        run_times.learn(admission.histories, admission.lineages[job.origin], run_s)
+        if job.origin == row:
+            thresholds.learn(admission.queue.slowdowns, job.width, job.estimate_s, wait_s, run_s)

@@ -11,10 +11,13 @@ from trimtab.scoring.heap import new_heap
 from trimtab.scoring.jit import Records
 from trimtab.scoring.policy import Policy
 from trimtab.scoring.policy.queue import QueuePolicy
-from trimtab.scoring.queueing.model import SHORTEST_S, new_queue, rules_of
+from trimtab.scoring.queueing import topology
+from trimtab.scoring.queueing.model import SHORTEST_S, new_queue, rules_of, shreds
 from trimtab.scoring.resources import CPU, Bools, Floats, Ints
 from trimtab.simcore.engine.admission import DESK, ENTRY, Admission
 from trimtab.simcore.engine.building import Arrivals, eligibility, group
+from trimtab.simcore.engine.precedence import build_graph
+from trimtab.simcore.reshaping import needs_topology
 from trimtab.simcore.traces.model import NONE, Trace
 
 
@@ -25,19 +28,21 @@ def is_queue_policy(policy: Policy) -> bool:
 
 def queued_pods(trace: Trace, arrivals: Arrivals, policy: Policy) -> Bools:
     """Services are never held, and nor is a pod that was already running."""
-    if len(trace.predecessors):
-        raise InputError(
-            "the pods' column after makes jobs wait for others, and task graphs are not simulated; "
-            "remove the column to let each job start once it is submitted"
-        )
     pods = trace.pods
     chosen = pods.is_batch & (pods.queue.codes != NONE)
-    if not chosen.any() and is_queue_policy(policy):
+    if not chosen.any() and (is_queue_policy(policy) or len(trace.predecessors)):
         chosen = pods.is_batch
+    if len(trace.predecessors):
+        follows = np.isin(pods.job.codes, trace.predecessors[:, 0])
+        if (services := np.flatnonzero(follows & ~pods.is_batch)).size:
+            raise InputError(f"{pods.names[services[0]]} is a service, which cannot run after another job")
+        chosen = chosen | follows
     return np.asarray(chosen & ~arrivals.in_flight)
 
 
-def build_admission(trace: Trace, arrivals: Arrivals, queued: Bools, policy: QueuePolicy) -> Admission:
+def build_admission(
+    trace: Trace, arrivals: Arrivals, queued: Bools, policy: QueuePolicy, locality_gain: float = 0.0
+) -> Admission:
     """A gang arrives with its last pod, and each of its pods is planned as large as the largest."""
     pods = trace.pods
     tasks, firsts = _jobs(trace, arrivals, queued)
@@ -49,19 +54,24 @@ def build_admission(trace: Trace, arrivals: Arrivals, queued: Bools, policy: Que
 
     allocatable, requests = _amounts(trace, largest(pods.requests))
     eligible, masks = _masks(trace, rows, firsts)
-    queue = new_queue(policy, allocatable, eligible, sizes, requests)
+    is_sweep = pods.is_sweep[leaders] & queued[leaders] & shreds(policy)
+    places = _places(trace, policy) if needs_topology(policy, locality_gain) else None
+    queue = new_queue(policy, allocatable, eligible, sizes, requests, places, int(sizes[is_sweep].sum()))
     declared = pods.is_batch & (pods.estimate_s > 0)
     limit_s = largest(np.where(declared, np.maximum(pods.estimate_s, SHORTEST_S), np.inf))
-    jobs, count = queue.jobs, np.count_nonzero(queued[leaders])
+    jobs, count = queue.jobs[: len(sizes)], np.count_nonzero(queued[leaders])
     jobs["mask"], jobs["priority"] = masks, largest(pods.priority)
     jobs["submit_s"] = largest(arrivals.submit_s)
-    jobs["limit_s"] = limit_s
+    jobs["limit_s"], jobs["is_sweep"] = limit_s, is_sweep
     outside_s = np.where(pods.is_batch[leaders[count:]], policy.estimates.unknown_seconds, np.inf)
     jobs["estimate_s"][count:] = np.where(limit_s[count:] < np.inf, limit_s[count:], outside_s)
 
-    entries, desk = np.zeros(len(jobs), ENTRY), np.zeros(1, DESK)
-    entries["duration_s"] = largest(arrivals.duration_s)
-    entries["start_s"] = entries["planned_s"] = np.nan
+    entries, desk = np.zeros(len(queue.jobs), ENTRY), np.zeros(1, DESK)
+    own = entries[: len(jobs)]
+    own["duration_s"] = largest(arrivals.duration_s)
+    own["start_s"] = own["planned_s"] = np.nan
+    graph, own["vertex"] = build_graph(trace.predecessors, pods.job.codes[leaders], sizes, int(count))
+    desk["in_bulk"], desk["locality_gain"] = len(trace.predecessors) > 0, locality_gain
     predicts = policy.estimates.source != "declared" or (limit_s[:count] == np.inf).any()
     desk["queued"], desk["promised_s"] = count, np.inf
     desk["source"], desk["unknown_s"] = (
@@ -75,8 +85,20 @@ def build_admission(trace: Trace, arrivals: Arrivals, queued: Bools, policy: Que
     task_jobs = np.empty(len(tasks), np.int64)
     task_jobs[tasks] = np.repeat(np.arange(len(jobs)), sizes)
     rules = rules_of(policy, default_depth=len(jobs)).base
-    heaps = new_heap(len(jobs)), new_heap(len(jobs))
-    return Admission(queue, rules, desk, entries, lineages, histories, *heaps, tasks, task_jobs)
+    ends, overdue, ready = (new_heap(len(entries)) for _ in range(3))
+    by_pod = tasks, task_jobs, arrivals.duration_s[rows].astype(np.float64)
+    return Admission(queue, rules, desk, entries, lineages, histories, ends, overdue, *by_pod, graph, ready)
+
+
+def _places(trace: Trace, policy: QueuePolicy) -> Ints:
+    nodes, keys = trace.nodes, policy.allocation.topology_keys
+    for name, labels in zip(nodes.names, nodes.labels, strict=True):
+        if missing := [key for key in keys if key not in labels]:
+            raise InputError(
+                f"node {name} lacks the label {missing[0]}; "
+                "add it, or take it out of queue.allocation.topologyKeys"
+            )
+    return topology.places(nodes.names, nodes.labels, keys)
 
 
 def _jobs(trace: Trace, arrivals: Arrivals, queued: Bools) -> tuple[Ints, Ints]:

@@ -180,7 +180,7 @@ def _wait_s(sketch: Sketch, job: Record, cores: float, stretch: float) -> float:
 def _earliest_s(sketch: Sketch, units: float, seconds: float) -> float:
     probe = sketch.probe[0]
     probe.request[CPU], probe.estimate_s = units, seconds
-    return capacity.earliest_s(sketch.plan, probe)
+    return capacity.earliest_for_pod_s(sketch.plan, probe)
 
 
 @inner_kernel

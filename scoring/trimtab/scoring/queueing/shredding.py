@@ -1,0 +1,81 @@
+"""Opportune Job Shredding: single tasks of a waiting sweep start in the holes that a pass has left.
+
+A task becomes a job of one pod in a spare row. It takes over the sweep's last pod, so each runs once.
+"""
+
+import numpy as np
+
+from trimtab.scoring.jit import Record, inner_kernel
+from trimtab.scoring.queueing import bookings, capacity, timeline
+from trimtab.scoring.queueing.model import NOBODY, RESERVED, WAITING, WITHDRAWN, Queue
+
+
+@inner_kernel
+def shred(queue: Queue, rules: Record) -> None:
+    """Add the tasks that start now to `queue.admitted`. Sweeps take turns in the queue's order."""
+    pool, first, guarded = queue.plan.pool[0], NOBODY, rules.promises
+    for place in range(queue.line[0].waiting):
+        row = queue.waiting[place]
+        job = queue.jobs[row]
+        if job.is_sweep and timeline.covers(pool.room, job, 1, pool.columns):
+            if not guarded:
+                first, guarded = bookings.reserve_first(queue), True
+            is_senior = (
+                first != NOBODY
+                and first != row
+                and pool.now_s - queue.jobs[first].submit_s >= rules.seniority_s
+            )
+            if job.status <= RESERVED:
+                _start_tasks(
+                    queue, row, job.limit_s if is_senior and job.limit_s < np.inf else job.estimate_s
+                )
+    if first != NOBODY and queue.jobs[first].status == RESERVED:
+        bookings.cancel(queue, queue.jobs[first])
+    bookings.drop_gone(queue)
+
+
+@inner_kernel
+def take_tasks(queue: Queue, row: int, count: int) -> None:
+    """Take away the last tasks of a sweep that has not started, because they run elsewhere."""
+    job = queue.jobs[row]
+    if count >= job.pods:
+        bookings.withdraw(queue, row)
+    elif job.status == RESERVED:
+        capacity.release(queue.plan, job)
+        _resize(job, job.pods - count)
+        capacity.occupy(queue.plan, job, job.start_s)
+    else:
+        _resize(job, job.pods - count)
+
+
+@inner_kernel
+def _start_tasks(queue: Queue, row: int, estimate_s: float) -> None:
+    """The sweep's own reservation is no obstacle: a task that runs into it is one pod fewer to reserve."""
+    plan, line, job = queue.plan, queue.line[0], queue.jobs[row]
+    pods, is_reserved = job.pods, job.status == RESERVED
+    if is_reserved:
+        capacity.release(plan, job)
+    while job.pods and line.rows < len(queue.jobs):
+        queue.jobs[line.rows] = job
+        task = queue.jobs[line.rows]
+        task.first_pod, task.estimate_s = job.first_pod + job.pods - 1, estimate_s
+        _resize(task, 1)
+        if not capacity.fits(plan, task):
+            break
+        _resize(job, job.pods - 1)
+        bookings.book(queue, line.rows, plan.pool[0].now_s)
+        line.rows += 1
+    if is_reserved and job.pods == pods:
+        capacity.occupy(plan, job, job.start_s)
+        return
+    line.reserved -= is_reserved
+    if job.pods == 0:
+        job.status = WITHDRAWN
+    elif is_reserved:
+        job.status = WAITING
+        bookings.book(queue, row, capacity.earliest_s(plan, job))
+
+
+@inner_kernel
+def _resize(job: Record, pods: int) -> None:
+    job.width, job.pods = job.width / job.pods * pods, pods

@@ -477,6 +477,28 @@ spec:
                     type: boolean
                     description: Queue every batch pod of a trace that names no queue. Any change to `queue` implies
                       it.
+                  localityGain:
+                    type: number
+                    description: The share of its run time that a gang saves on nodes that follow each other in
+                      topology order.
+                    minimum: 0
+                    maximum: 0.99
+                  nodePerProcessor:
+                    type: boolean
+                    description: Give a job log a node for each processor, in place of one pool. A gain or a buddy
+                      scheme implies it.
+                  sweepShare:
+                    type: number
+                    description: The share of a job log's parallel jobs that are taken to be sweeps. The seed picks
+                      them.
+                    minimum: 0
+                    maximum: 1
+                  sweepTaskProcessors:
+                    type: integer
+                    description: The size of their tasks. Only a job that divides into two or more of them can be
+                      picked.
+                    minimum: 1
+                    maximum: 1000000
           status:
             type: object
             x-kubernetes-preserve-unknown-fields: true

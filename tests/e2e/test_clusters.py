@@ -16,8 +16,9 @@ from trimtab.operator.queues import marks
 from trimtab.operator.submit import record
 from trimtab.operator.submit.contexts import ContextSite
 from trimtab.operator.submit.following import follow
-from trimtab.operator.submit.manifest import Part, read_manifest
+from trimtab.operator.submit.manifest import Part
 from trimtab.operator.submit.protocol import Round, State
+from trimtab.operator.submit.reading import read_manifest
 from trimtab.operator.submit.record import Plan, Submission
 from trimtab.operator.submit.starting import plan_submission
 from trimtab.sandbox.api import Api, ApiError, path_of

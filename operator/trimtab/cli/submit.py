@@ -50,7 +50,7 @@ def submit(
     from trimtab.operator.api.client import namespace_of
     from trimtab.operator.submit.contexts import connect
     from trimtab.operator.submit.following import find_submissions, follow
-    from trimtab.operator.submit.manifest import check_name, read_manifest
+    from trimtab.operator.submit.reading import check_name, read_manifest
     from trimtab.operator.submit.starting import start
 
     contexts = list(dict.fromkeys(contexts or ()))

@@ -1,10 +1,12 @@
+import json
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from trimtab.cli.main import app
-from trimtab.operator.submit.manifest import part_count, read_manifest, split
+from trimtab.operator.submit.manifest import part_count, split
+from trimtab.operator.submit.reading import read_manifest
 from trimtab.scoring.errors import InputError
 
 EXAMPLES = Path(__file__).parents[3] / "deploy/examples/clusters"
@@ -35,6 +37,7 @@ def test_parts_cover_each_index_once_within_the_parallelism(completions, paralle
     ("old", "new", "cause"),
     [
         ("kind: Job", "kind: Pod", "expected one Job"),
+        ("kind: Job", "---\nkind: Job", "2 documents"),
         ("name: scan", "generateName: scan-", "metadata.name must be"),
         ("name: scan", f"name: {'s' * 60}", "may have 57 characters"),
         ("name: scan", "name: scan\n  uid: x", "read from a cluster"),
@@ -80,3 +83,13 @@ def test_wrong_arguments_are_refused_before_any_cluster_is_asked(tmp_path, argum
     kubeconfig.write_text("contexts: [{name: a, context: {cluster: a}}]")
     error = CliRunner().invoke(app, ["submit", *arguments], env={"KUBECONFIG": str(kubeconfig)}).exception
     assert isinstance(error, InputError) and cause in str(error)
+
+
+def test_a_file_mode_is_octal_as_for_kubectl_and_json_may_have_tabs(tmp_path):
+    path, expected = tmp_path / "job", read_manifest(EXAMPLES / "sweep.yaml")
+    volumes = 'volumes: [{name: "0400", secret: {defaultMode: 0400}}]\n      restartPolicy'
+    path.write_text((EXAMPLES / "sweep.yaml").read_text().replace("restartPolicy", volumes))
+    expected["spec"]["template"]["spec"]["volumes"] = [{"name": "0400", "secret": {"defaultMode": 256}}]
+    assert read_manifest(path) == expected
+    path.write_text(json.dumps(expected, indent="\t"))
+    assert read_manifest(path) == expected

@@ -12,7 +12,7 @@ import pytest
 from trimtab.operator.api.client import ApiError
 from trimtab.operator.queues import marks
 from trimtab.operator.submit import record
-from trimtab.operator.submit.manifest import OFFSET, SWEEP
+from trimtab.operator.submit.manifest import OFFSET
 from trimtab.operator.submit.protocol import Round, State
 from trimtab.operator.submit.record import Plan, Submission
 from trimtab.sandbox.manifests import make_job, make_pod
@@ -93,7 +93,7 @@ class World:
         self.sites = {name: MemorySite(self) for name in "abc"}
         job = make_job("work", "batch", make_pod("work"), 5, completionMode="Indexed")
         job["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": OFFSET, "value": "0"}]
-        job["metadata"]["annotations"] = {SWEEP: "true"} if parts > 1 else {}
+        job["metadata"]["annotations"] = {marks.SWEEP: "true"} if parts > 1 else {}
         self.sites["a"].add(record.home_copy_of(SUBMISSION, Plan(list(chosen), parts, job)))
 
     def request(self, effect):

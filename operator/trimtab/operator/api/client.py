@@ -155,9 +155,7 @@ def pages(
         query["continue"] = page.metadata.token
 
 
-def events(
-    api: Api, path: str, since_version: str, selectors: Mapping[str, str] | None = None
-) -> Iterator[tuple[Event, Envelope]]:
+def events(api: Api, path: str, since_version: str) -> Iterator[tuple[Event, Envelope]]:
     """A collection's changes and bookmarks, until the server ends the watch."""
     query = {
         "watch": 1,
@@ -167,7 +165,7 @@ def events(
     }
     rest = b""
     # Bookmarks come every minute, so a longer silence is a dead connection.
-    for chunk in api.stream("GET", path, query={**(selectors or {}), **query}, timeout_s=90):
+    for chunk in api.stream("GET", path, query=query, timeout_s=90):
         *lines, rest = (rest + chunk).split(b"\n")
         for line in lines:
             event = msgspec.json.decode(line, type=Event)

@@ -7,7 +7,7 @@ reads and decodes, and the event loop receives each object, then the full set of
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -31,7 +31,6 @@ class Watch(Generic[_Kind]):
     kind: type[_Kind]
     changed: Callable[[_Kind], None]
     deleted: Callable[[str], None]  # takes a UID
-    selectors: Mapping[str, str] = field(default_factory=dict)
     synced: asyncio.Event = field(default_factory=asyncio.Event)
     _uids: set[str] = field(default_factory=set)
 
@@ -43,7 +42,7 @@ class Watch(Generic[_Kind]):
         while not loop.is_closed():
             try:
                 version = version or self._list(loop)
-                for event, envelope in events(self.api, self.path, version, self.selectors):
+                for event, envelope in events(self.api, self.path, version):
                     version, pause_s = envelope.metadata.version, 0.25
                     self._hand_over(loop, event, envelope.metadata.uid)
             except (ApiError, msgspec.DecodeError) as error:
@@ -55,7 +54,7 @@ class Watch(Generic[_Kind]):
 
     def _list(self, loop: asyncio.AbstractEventLoop) -> str:
         listed = set()
-        for page in pages(self.api, self.path, self.selectors):
+        for page in pages(self.api, self.path):
             items = page.items or []
             for first in range(0, len(items), HANDOVER_OBJECTS):
                 some = items[first : first + HANDOVER_OBJECTS]

@@ -17,6 +17,7 @@ from trimtab.simcore.engine.gangs import build_admission, queued_pods
 from trimtab.simcore.engine.guests import harvesting_pods
 from trimtab.simcore.engine.harvesting import Harvesting
 from trimtab.simcore.outcome import run_of, with_plans
+from trimtab.simcore.reshaping import reshaped
 from trimtab.simcore.run import Run
 from trimtab.simcore.traces.model import Trace
 
@@ -39,6 +40,7 @@ def simulate(
     The policy starts with no knowledge. The first `warmup_s` seconds are simulated but not measured.
     With `planned_starts`, the run records the start that the plan gave each queued pod at its submission.
     """
+    trace = reshaped(trace, policy, seed)
     arrivals = arrivals_of(trace)
     world, admission, harvesting, advance = _lay_out(trace, arrivals, policy, seed, warmup_s, planned_starts)
     learner = cache(_new_learner)
@@ -67,6 +69,7 @@ def simulate(
 
 def compile_for(trace: Trace, policy: Policy) -> None:
     """Put the form of the event loop that this run needs into the cache, for other processes to load."""
+    trace = reshaped(trace, policy, 0)
     *_, advance = _lay_out(trace, arrivals_of(trace), policy, 0, 0.0, False)
     advance(0)
 
@@ -90,7 +93,7 @@ def _lay_out(
         world = build(trace, arrivals, policy, options, seed, warmup_s, guests)
         world.truth.tasks["queued"] = queued[arrivals.order]
     if queued[arrivals.order].any():
-        admission = build_admission(trace, arrivals, queued, policy.queue)
+        admission = build_admission(trace, arrivals, queued, policy.queue, policy.simulation.locality_gain)
         view = new_outlook(admission.queue) if planned_starts else None
     advance = partial(loop.advance, world, admission, view, settings, options)
     if world and harvests:

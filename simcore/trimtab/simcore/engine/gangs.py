@@ -45,7 +45,7 @@ def build_admission(
 ) -> Admission:
     """A gang arrives with its last pod, and each of its pods is planned as large as the largest."""
     pods = trace.pods
-    tasks, firsts = _jobs(trace, arrivals, queued)
+    tasks, firsts = jobs_of(trace, arrivals, queued)
     rows = arrivals.order[tasks]
     leaders, sizes = rows[firsts], np.diff(firsts, append=len(rows))
 
@@ -53,7 +53,7 @@ def build_admission(
         return column[rows] if len(firsts) == len(rows) else np.maximum.reduceat(column[rows], firsts)
 
     allocatable, requests = _amounts(trace, largest(pods.requests))
-    eligible, masks = _masks(trace, rows, firsts)
+    eligible, masks = masks_of(trace, rows, firsts)
     is_sweep = pods.is_sweep[leaders] & queued[leaders] & shreds(policy)
     places = _places(trace, policy) if needs_topology(policy, locality_gain) else None
     queue = new_queue(policy, allocatable, eligible, sizes, requests, places, int(sizes[is_sweep].sum()))
@@ -101,7 +101,7 @@ def _places(trace: Trace, policy: QueuePolicy) -> Ints:
     return topology.places(nodes.names, nodes.labels, keys)
 
 
-def _jobs(trace: Trace, arrivals: Arrivals, queued: Bools) -> tuple[Ints, Ints]:
+def jobs_of(trace: Trace, arrivals: Arrivals, queued: Bools) -> tuple[Ints, Ints]:
     """Tasks listed job by job, queued jobs first and in order of arrival; and where each job begins."""
     codes, inside = trace.pods.job.codes[arrivals.order], queued[arrivals.order]
     last = np.arange(len(codes))
@@ -125,7 +125,7 @@ def _amounts(trace: Trace, requests: Floats) -> tuple[Floats, Floats]:
     return np.c_[allocatable, nodes.max_pods], np.c_[requests, np.ones(len(requests))]
 
 
-def _masks(trace: Trace, rows: Ints, firsts: Ints) -> tuple[Bools, Ints]:
+def masks_of(trace: Trace, rows: Ints, firsts: Ints) -> tuple[Bools, Ints]:
     """A gang whose pods have different selectors gets the nodes that meet them all."""
     eligible, selectors = eligibility(trace), trace.pods.selector.codes[rows] + 1
     masks, ends = selectors[firsts].astype(np.int64), np.r_[firsts[1:], len(rows)]

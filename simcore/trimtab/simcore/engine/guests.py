@@ -10,7 +10,7 @@ from trimtab.scoring.policy import Policy
 from trimtab.scoring.resources import Bools, Floats, Ints
 from trimtab.scoring.state import POD_COUNT
 from trimtab.simcore.engine.building import Arrivals
-from trimtab.simcore.engine.gangs import _jobs, _masks
+from trimtab.simcore.engine.gangs import jobs_of, masks_of
 from trimtab.simcore.traces.model import NONE, Trace
 
 
@@ -47,10 +47,10 @@ def harvesting_pods(trace: Trace, queued: Bools, policy: Policy) -> Bools:
 
 def guest_jobs(trace: Trace, arrivals: Arrivals, harvesting: Bools) -> GuestJobs:
     pods, count = trace.pods, np.count_nonzero(harvesting[arrivals.order])
-    tasks, firsts = _jobs(trace, arrivals, harvesting)
+    tasks, firsts = jobs_of(trace, arrivals, harvesting)
     tasks, firsts = tasks[:count], firsts[firsts < count]
     rows, sizes = arrivals.order[tasks], np.diff(firsts, append=count)
-    eligible, masks = _masks(trace, rows, firsts)
+    eligible, masks = masks_of(trace, rows, firsts)
     requests = np.insert(np.maximum.reduceat(pods.requests[rows], firsts), POD_COUNT, 1, axis=1)
     return GuestJobs(
         asks=Guests(sizes.copy(), sizes, requests, masks, np.zeros(len(firsts))),

@@ -170,7 +170,7 @@ def _close_awaited(queue: Queue, usable: Bools) -> None:
     closed = NOBODY
     for place in range(queue.line[0].waiting):
         job = queue.jobs[queue.waiting[place]]
-        if job.mask != closed and capacity.fits_some_day(queue.plan, job, False):
+        if job.mask != closed and capacity.fits_some_day(queue.plan, job):
             closed = job.mask
             for node in range(len(usable)):
                 usable[node] = usable[node] and not queue.plan.eligible[closed, node]

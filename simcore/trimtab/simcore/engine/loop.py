@@ -90,6 +90,7 @@ def _admit(
             for pod in range(job.first_pod, job.first_pod + job.pods):
                 task = world.truth.tasks[admission.pod_tasks[pod]]
                 task.node, requests = queue.plan.pod_nodes[pod], world.scheduler.requests[task.shape]
+                task.duration_s *= 1 - admission.entries[queue.admitted[place]].gain
                 row = ledger.enrol(world.state, task.workload, requests, task.batch, task.deadline_s)
                 _start(world, settings, row, admission.pod_tasks[pod])
 

@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import subprocess
 import time
+from pathlib import Path
 
 import kubernetes
 
@@ -11,12 +13,14 @@ from trimtab.operator.api.client import Api, ApiError
 from trimtab.operator.httpapi.client import OperatorClient
 from trimtab.operator.queues import marks
 from trimtab.sandbox.api import path_of
+from trimtab.sandbox.binaries import find_binary
 from trimtab.sandbox.manifests import make_job, make_pod
 from trimtab.sandbox.processes import wait_for
 from trimtab.simcore.kube.objects import parse_time_s
 
 JOBS = path_of("jobs", namespace="default")
 GPU = "nvidia.com/gpu"
+EXAMPLES = Path(__file__).parents[2] / "deploy/examples"
 _serial = itertools.count()
 
 
@@ -33,11 +37,15 @@ class Pool:
     """Jobs and pods go by short names, to which the pool adds its own."""
 
     def __init__(self, cluster, **spec):
-        self.cluster, self.api, self.name = cluster, cluster.api, f"q{next(_serial)}"
+        self._attach(cluster, f"q{next(_serial)}")
+        self.prefix = f"{self.name}-"
+        self.api.create(path_of("queues"), queue_manifest(self.name, nodeSelector=self.selector, **spec))
+
+    def _attach(self, cluster, name):
+        self.cluster, self.api, self.name = cluster, cluster.api, name
         self.selector, self.path = {"pool": self.name}, path_of("queues", self.name)
         login = kubernetes.config.new_client_from_config(str(cluster.sandbox.kubeconfig))
         self.operator = OperatorClient(Api(login))
-        self.api.create(path_of("queues"), queue_manifest(self.name, nodeSelector=self.selector, **spec))
 
     def add_node(self, cores, gpus=0, labels=None):
         name, capacity = f"{self.name}-node{next(_serial)}", [cores, 64 * 2**30, 250e6, 1250e6]
@@ -49,7 +57,7 @@ class Pool:
         pod = make_pod(name, requests={"cpu": str(cores)}, **pod_options)
         if gpus:  # as people write it: a limit alone
             pod["spec"]["containers"][0]["resources"]["limits"] = {GPU: str(gpus)}
-        manifest = make_job(f"{self.name}-{name}", self.name, pod, pods, **job or {})
+        manifest = make_job(self.prefix + name, self.name, pod, pods, **job or {})
         manifest["metadata"]["annotations"] = {marks.ESTIMATE: str(estimate_s)} if estimate_s else {}
         return manifest
 
@@ -63,15 +71,15 @@ class Pool:
     def service(self, name, cores, **options):
         """Create a pod from outside the queue, and return its node."""
         pod = make_pod(
-            f"{self.name}-{name}", requests={"cpu": str(cores)}, nodeSelector=self.selector, **options
+            self.prefix + name, requests={"cpu": str(cores)}, nodeSelector=self.selector, **options
         )
         return self.cluster.node_of(self.cluster.sandbox.create_pod(pod)["metadata"]["name"])
 
     def job(self, name):
-        return self.api.get(f"{JOBS}/{self.name}-{name}")
+        return self.api.get(f"{JOBS}/{self.prefix}{name}")
 
     def pods(self, name):
-        return self.api.items(f"{PODS}?labelSelector=job-name={self.name}-{name}")
+        return self.api.items(f"{PODS}?labelSelector=job-name={self.prefix}{name}")
 
     def is_held(self, name):
         return self.job(name)["spec"]["suspend"] and not self.pods(name)
@@ -102,7 +110,7 @@ class Pool:
         deadline_s, view = time.monotonic() + 30, None
         while time.monotonic() < deadline_s:
             try:
-                view = self.operator.get(f"/namespaces/default/jobs/{self.name}-{name}/explanation")
+                view = self.operator.get(f"/namespaces/default/jobs/{self.prefix}{name}/explanation")
                 if expected.items() <= view.items() and (condition is None or condition(view)):
                     return view
             except ApiError as error:
@@ -111,7 +119,7 @@ class Pool:
         raise AssertionError(f"{name} never came to {expected}: {view}")
 
     def warnings(self, name):
-        query = f"fieldSelector=involvedObject.name={self.name}-{name},type=Warning,source=trimtab"
+        query = f"fieldSelector=involvedObject.name={self.prefix}{name},type=Warning,source=trimtab"
         return {each["reason"]: each["message"] for each in self.api.items(f"{path_of('events')}?{query}")}
 
     def await_warning(self, name, reason):
@@ -128,3 +136,16 @@ class Pool:
             )
 
         return wait_for(found, f"{kind} to be {status}")
+
+
+class Example(Pool):
+    """The pool that a file of deploy/examples/ makes. Its Jobs go by their own names."""
+
+    prefix = ""
+
+    def __init__(self, cluster, file, queue):
+        self._attach(cluster, queue)
+        kubectl = [find_binary("kubectl"), "--kubeconfig", cluster.sandbox.kubeconfig]
+        subprocess.run(
+            [*kubectl, "apply", "--filename", EXAMPLES / f"{file}.yaml"], check=True, capture_output=True
+        )

@@ -1,24 +1,20 @@
 """Real Jobs under the real Job controller. Each story has its own pool, and they all run at once."""
 
 import json
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from tests.e2e.cluster import PODS, STOCK, Cluster
-from tests.e2e.queues import JOBS, Pool, queue_manifest, remove_queues
+from tests.e2e.queues import JOBS, Example, Pool, queue_manifest, remove_queues
 from trimtab.operator.queues import marks
 from trimtab.sandbox.api import path_of
-from trimtab.sandbox.binaries import find_binary
 from trimtab.sandbox.manifests import TERMINATION
 from trimtab.sandbox.processes import wait_for
 
 pytestmark = pytest.mark.e2e
 
-EXAMPLE = Path(__file__).parents[2] / "deploy/examples/queue.yaml"
 STORIES = []
 
 
@@ -280,9 +276,7 @@ def s29_the_command_gives_every_job_a_start_and_says_what_kind(cluster):
 
 @story
 def the_example_does_what_its_comments_say(cluster):
-    pool = Pool(cluster)
-    kubectl = [find_binary("kubectl"), "--kubeconfig", cluster.sandbox.kubeconfig]
-    subprocess.run([*kubectl, "apply", "--filename", EXAMPLE], check=True, capture_output=True)
+    pool = Example(cluster, "queue", "batch")
 
     def reasons():
         time.sleep(1)

@@ -9,7 +9,6 @@ from tests.queued import Queued, job_json
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.load import has_moved, load_of
 from trimtab.operator.queues.release import release_jobs
-from trimtab.scoring.policy import Policy
 
 
 @pytest.fixture
@@ -28,7 +27,7 @@ def test_an_offer_holds_room_under_a_new_leader_and_a_grant_resumes_it_there(que
     copy = queued.see(copy_json())
     queued.settle()
     assert copy["spec"]["suspend"]
-    assert int(copy["metadata"]["annotations"][marks.OFFERED]) == pytest.approx(time.time(), abs=60)
+    assert int(copy["metadata"]["annotations"][marks.OFFERED]) == time.time()
 
     leader = Queued(queued.cluster)
     leader.see(job_json("other", 8))
@@ -43,12 +42,11 @@ def test_an_offer_holds_room_under_a_new_leader_and_a_grant_resumes_it_there(que
     assert leader.resumed() == ["copy"]
 
 
-def test_a_lapsed_offer_frees_its_room_and_a_late_grant_ends_its_rest(queued, monkeypatch):
+def test_a_lapsed_offer_frees_its_room_and_a_late_grant_ends_its_rest(queued, live):
     copy = queued.see(copy_json())
     queued.see(job_json("other", 8))
     queued.settle()
-    later_s = time.time() + 121
-    monkeypatch.setattr(time, "time", lambda: later_s)
+    live.now_s += 121
     assert queued.settle()["copy"].reason == "BackingOff"
     assert queued.resumed() == ["other"]
     assert marks.OFFERED not in copy["metadata"]["annotations"]
@@ -57,7 +55,7 @@ def test_a_lapsed_offer_frees_its_room_and_a_late_grant_ends_its_rest(queued, mo
     assert queued.settle()["copy"].reason == "RunningJobs"
 
 
-def test_neither_shadow_mode_nor_release_resumes_a_copy_without_a_grant(queued):
+def test_neither_shadow_mode_nor_release_resumes_a_copy_without_a_grant(queued, live):
     copies = [copy_json("none"), copy_json("odd", "True"), copy_json("granted", "true")]
     paths = []
     api = SimpleNamespace(items=lambda *_: copies, call=lambda method, path, *_: paths.append(path))
@@ -65,7 +63,7 @@ def test_neither_shadow_mode_nor_release_resumes_a_copy_without_a_grant(queued):
     assert [job.metadata.name for job, _ in released.left] == ["none", "odd"]
     assert [path.rpartition("/")[2] for path in paths] == ["granted"]
 
-    queued.cluster.tables.policy = Policy(mode="shadow")
+    live.follow(mode="shadow")
     for copy in copies:
         queued.see(copy)
     queued.settle()
@@ -78,5 +76,5 @@ def test_the_load_is_the_work_left_over_the_cores_and_is_not_rewritten_as_it_dri
     queued.settle()
     planner = queued.planner
     load = load_of(planner.inputs_of(planner.pools.by_name["batch"]), planner.plans["batch"])
-    assert load == {"cores": 8, "loadSeconds": pytest.approx(1300, abs=30)}
+    assert load == {"cores": 8, "loadSeconds": 1300}
     assert [has_moved(1300, true_s) for true_s in (1250, 1100, 0)] == [False, True, True]

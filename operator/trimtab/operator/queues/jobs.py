@@ -21,7 +21,7 @@ from trimtab.operator.queues.holds import Holds
 from trimtab.operator.queues.marks import MAX_GANG, Admission, Stage
 from trimtab.operator.queues.pools import Pools
 from trimtab.operator.queues.priorities import Priorities
-from trimtab.operator.queues.room import hold_for_gang, hold_for_tasks
+from trimtab.operator.queues.room import hold_for_gang, hold_for_successors, hold_for_tasks
 from trimtab.operator.queues.run_times import RunTimeStore
 from trimtab.operator.queues.sweeps.rules import is_sweep, task_estimate_s, tasks_due
 from trimtab.operator.queues.table import Table
@@ -171,6 +171,10 @@ class Jobs:
                 self.admitted.setdefault(entry.queue, set()).add(entry.uid)
         elif entry.stage in (Stage.WITHDRAWN, Stage.NOT_HELD, Stage.OTHER_SCHEDULER):
             self.watched[entry.uid] = entry
+        if entry.admission and self.graph.is_awaited(entry.uid):
+            pool = self._pools.by_name.get(entry.queue)
+            if pool and pool.policy.order == "upward-rank":
+                hold_for_successors(self.holds, entry, crew, entry.admission, now_s)
 
     def _line_up(self, entry: Entry, pods: int, now_s: float) -> None:
         pool, class_name = self._pools.by_name.get(entry.queue), entry.ask.spec.priority_class_name

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from trimtab.operator.queues.crews import Crew
 from trimtab.operator.queues.entries import Entry
-from trimtab.operator.queues.holds import Holds
+from trimtab.operator.queues.holds import MOMENT_S, Holds
 from trimtab.operator.queues.marks import MAX_GANG, Admission
 from trimtab.operator.queues.sweeps.rules import task_estimate_s
 from trimtab.simcore.kube.jobs import deadline_s, pods_at_once
@@ -31,6 +31,14 @@ def hold_for_gang(holds: Holds, entry: Entry, crew: Crew, admission: Admission, 
         for key in (*crew.bound, *entry.places):
             holds.expect_end(key, min(finish.likely, stopped_s), stopped_s)
     return missing
+
+
+def hold_for_successors(holds: Holds, entry: Entry, crew: Crew, admission: Admission, now_s: float) -> None:
+    """A Job is Complete about a second after its last pod ends. Lower ranks would take its room meanwhile."""
+    succeeded = max(entry.job.status.succeeded, len(crew.succeeded))
+    if succeeded and not pods_at_once(entry.job, succeeded) and not entry.job.metadata.deletion_timestamp:
+        nodes = crew.vacancies(admission.nodes).elements()
+        _keep_places(holds, entry, nodes, admission.pods, (now_s, MOMENT_S, math.inf))
 
 
 def hold_for_tasks(holds: Holds, entry: Entry, crew: Crew, now_s: float) -> None:

@@ -52,6 +52,10 @@ class Graph:
         namespace = self.keys[uid][0]
         return obstacle_of(self.needs[uid], lambda name: self._outcome((namespace, name)))
 
+    def is_awaited(self, uid: str) -> bool:
+        key = self.keys[uid]
+        return key in self._successors and self._outcome(key) == Outcome.OPEN
+
     def _outcome(self, key: Key) -> Outcome | None:
         return self.named[key].outcome if key in self.named else None
 

@@ -103,7 +103,8 @@ class Pool:
 
     def finish(self, name):
         for pod in self.pods(name):
-            self.api.patch(f"{PODS}/{pod['metadata']['name']}/status", {"status": {"phase": "Succeeded"}})
+            if pod["status"]["phase"] == "Running":
+                self.api.patch(f"{PODS}/{pod['metadata']['name']}/status", {"status": {"phase": "Succeeded"}})
 
     def await_view(self, name, condition=None, **expected):
         """Return the operator's account of a Job, once it is as expected."""

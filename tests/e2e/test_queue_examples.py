@@ -21,6 +21,8 @@ def apply(cluster):
     applied = []
     yield lambda *names: applied.append(Example(cluster, *names)) or applied[-1]
     remove_queues(cluster)
+    for name in cluster.nodes.names:
+        cluster.nodes.remove(name)
     for example in applied:
         cluster.api.delete(f"{path_of('nodes')}?labelSelector=pool={example.name}")
     wait_for(lambda: cluster.delete_pods() or not cluster.api.items(PODS), "the Jobs' pods to go")
@@ -46,7 +48,7 @@ def test_a_graph_runs_by_rank_and_outlives_a_deleted_predecessor(cluster, apply)
     pool.await_running("clean")
     pool.finish("clean")
     wait_for(lambda: marks.AFTER_DONE in pool.job("publish")["metadata"]["annotations"], "a record")
-    cluster.api.delete(f"{JOBS}/clean")  # in case its time to live has not done so yet
+    wait_for(lambda: not cluster.api.find(f"{JOBS}/clean"), "its time to live to end")
     pool.await_running("train")
     assert pool.is_held("plot")
     pool.finish("train")

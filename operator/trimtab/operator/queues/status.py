@@ -49,8 +49,9 @@ def _counts(planner: Planner, name: str) -> dict[str, int]:
     rows, plan = planner.jobs.waiting.records, planner.plans.get(name)
     in_line = rows["used"] & (rows["queue"] == hash(name)) & (rows["priority"] != ALREADY_ADMITTED)
     never = plan.decision.causes.count(Cause.NEVER_FITS) if plan else 0
+    aside = sum(bool(entry.obstacle) and entry.queue == name for entry in planner.jobs.watched.values())
     return {
-        "waiting": max(0, int(np.count_nonzero(in_line)) - never),
+        "waiting": max(0, int(np.count_nonzero(in_line)) - never) + aside,
         "admitted": len(planner.jobs.admitted.get(name, ())),
         "neverFit": never,
     }

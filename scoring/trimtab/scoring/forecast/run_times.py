@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from trimtab.scoring.errors import InputError
-from trimtab.scoring.jit import Record, Records, kernel, record
+from trimtab.scoring.jit import Record, Records, inner_kernel, kernel, record
 from trimtab.scoring.policy.queue import Estimates
 
 DECLARED, RECENT, LEARNED = range(3)
@@ -46,7 +46,7 @@ def estimate_s(histories: Records, lineage: Record, source: int) -> float:
     return min(limit_s, float(np.floor(np.exp(log_s) + 0.5)))
 
 
-@kernel
+@inner_kernel
 def expected_s(histories: Records, lineage: Record, source: int, unknown_s: float) -> float:
     seconds = estimate_s(histories, lineage, source)
     return seconds if seconds < np.inf else unknown_s

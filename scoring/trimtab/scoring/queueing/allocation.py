@@ -3,12 +3,13 @@
 import numpy as np
 
 from trimtab.scoring import heap
-from trimtab.scoring.jit import Record, inner_kernel
+from trimtab.scoring.jit import Record
+from trimtab.scoring.jit_compact import compact_kernel
 from trimtab.scoring.queueing import timeline
 from trimtab.scoring.queueing.model import Plan
 
 
-@inner_kernel
+@compact_kernel
 def choose_nodes(plan: Plan, job: Record, start_s: float) -> None:
     """Fill the nodes that are fullest now.
 
@@ -26,7 +27,7 @@ def choose_nodes(plan: Plan, job: Record, start_s: float) -> None:
     deal(plan, job)
 
 
-@inner_kernel
+@compact_kernel
 def deal(plan: Plan, job: Record) -> None:
     """Give its pods to the nodes in `plan.turns`, each up to its `count`."""
     for pod in range(job.first_pod, job.first_pod + job.pods):

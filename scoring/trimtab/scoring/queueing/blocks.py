@@ -8,6 +8,7 @@ import numpy as np
 
 from trimtab.scoring import heap
 from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel
+from trimtab.scoring.jit_compact import compact_kernel
 from trimtab.scoring.queueing import allocation, timeline
 from trimtab.scoring.queueing.model import BUDDY, NOBODY, Plan
 from trimtab.scoring.state import MAX_COUNTED
@@ -24,7 +25,7 @@ def is_gang(job: Record) -> bool:
     return bool(job.pods > 1 and not job.is_sweep)
 
 
-@inner_kernel
+@compact_kernel
 def earliest_s(plan: Plan, job: Record, from_s: float, before_s: float) -> float:
     """When a block is first free: at `from_s`, or before `before_s`, or else infinite."""
     level, first, best_s = _level(plan, job), 0, np.inf
@@ -37,7 +38,7 @@ def earliest_s(plan: Plan, job: Record, from_s: float, before_s: float) -> float
     return best_s
 
 
-@inner_kernel
+@compact_kernel
 def count_room(plan: Plan, job: Record, start_s: float) -> int:
     """Set each node's `count`, which the next two functions read, and return the sum."""
     total = 0
@@ -50,13 +51,13 @@ def count_room(plan: Plan, job: Record, start_s: float) -> int:
     return total
 
 
-@inner_kernel
+@compact_kernel
 def lacks_block(plan: Plan, job: Record) -> bool:
     level = _level(plan, job)
     return level != NOBODY and _cheapest(plan.nodes, plan.pool[0], job, level) == NOBODY
 
 
-@inner_kernel
+@compact_kernel
 def choose_nodes(plan: Plan, job: Record, start_s: float) -> None:
     """Take a block if there is one, and otherwise scatter.
 
@@ -77,7 +78,7 @@ def choose_nodes(plan: Plan, job: Record, start_s: float) -> None:
     allocation.deal(plan, job)
 
 
-@inner_kernel
+@compact_kernel
 def is_contiguous(plan: Plan, job: Record) -> bool:
     """Whether its nodes follow each other in topology order, however it came by them."""
     low, high, count = len(plan.nodes), 0, 0
@@ -88,7 +89,7 @@ def is_contiguous(plan: Plan, job: Record) -> bool:
     return high - low < count
 
 
-@inner_kernel
+@compact_kernel
 def _level(plan: Plan, job: Record) -> int:
     """NOBODY if all labelled nodes together could never hold it. This also sets each node's `most`."""
     nodes, pool = plan.nodes, plan.pool[0]
@@ -114,7 +115,7 @@ def _end(nodes: Records, pool: Record, first: int, level: int) -> int:
     return end
 
 
-@inner_kernel
+@compact_kernel
 def _first_free_s(plan: Plan, job: Record, first: int, end: int, start_s: float, before_s: float) -> float:
     """Step from one time at which a node that it needs can take another pod to the next."""
     columns = plan.pool[0].columns
@@ -135,7 +136,7 @@ def _first_free_s(plan: Plan, job: Record, first: int, end: int, start_s: float,
     return np.inf
 
 
-@inner_kernel
+@compact_kernel
 def _cheapest(nodes: Records, pool: Record, job: Record, level: int) -> int:
     """The position at which the block with room and the lowest `cost` begins, or NOBODY."""
     best, best_cost, first = NOBODY, np.inf, 0
@@ -152,18 +153,18 @@ def _cheapest(nodes: Records, pool: Record, job: Record, level: int) -> int:
     return best
 
 
-@inner_kernel
+@compact_kernel
 def _price_fragments(nodes: Records, steps: Records, pool: Record) -> None:
-    """A node costs the size of the largest free block around it. Its spare room only breaks ties."""
+    """A node costs the sizes of the free blocks around it. Its spare room only breaks ties."""
     for level in range(pool.levels):
         first = 0
         while first < pool.labelled:
             end, free = _end(nodes, pool, first, level), first
             while free < end and _is_free(steps, pool, nodes[nodes[free].in_order]):
                 free += 1
-            for position in range(first, end if free == end else first):
-                node = nodes[nodes[position].in_order]
-                node.cost = (end - first) * MAX_COUNTED + node.spare
+            if free == end and 2 * (end - first) > 1 << level:  # or padding would count a block twice
+                for position in range(first, end):
+                    nodes[nodes[position].in_order].cost += (end - first) * MAX_COUNTED
             first = end
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from trimtab.scoring.jit import Record, hot_kernel, inner_kernel, kernel
+from trimtab.scoring.jit_compact import compact_kernel
 from trimtab.scoring.queueing import capacity, orders, reseating
 from trimtab.scoring.queueing.model import (
     FINISHED,
@@ -40,13 +41,18 @@ def book(queue: Queue, row: int, start_s: float) -> None:
         admit_if_due(queue, row)
 
 
-@inner_kernel
+@compact_kernel
+def book_earliest(queue: Queue, row: int) -> None:
+    book(queue, row, capacity.earliest_s(queue.plan, queue.jobs[row]))
+
+
+@compact_kernel
 def reserve_first(queue: Queue) -> int:
     """Book the first job that waiting can help, for a discipline that keeps no reservations. Return it."""
     for place in range(queue.line[0].waiting):
         row = queue.waiting[place]
         if queue.jobs[row].status == WAITING:
-            book(queue, row, capacity.earliest_s(queue.plan, queue.jobs[row]))
+            book_earliest(queue, row)
             if queue.jobs[row].status == RESERVED:
                 return int(row)
     return NOBODY
@@ -71,7 +77,7 @@ def cancel(queue: Queue, job: Record) -> None:
     queue.line[0].reserved -= 1
 
 
-@inner_kernel
+@compact_kernel
 def withdraw(queue: Queue, row: int) -> None:
     """Take a job out for good, at any time before it is admitted."""
     job = queue.jobs[row]

@@ -4,6 +4,7 @@ import numpy as np
 
 from trimtab.scoring import heap
 from trimtab.scoring.jit import Record, hot_kernel, inner_kernel
+from trimtab.scoring.jit_compact import compact_kernel
 from trimtab.scoring.queueing import allocation, blocks, timeline
 from trimtab.scoring.queueing.model import BUDDY, Plan
 
@@ -89,11 +90,16 @@ def earliest_for_pod_s(plan: Plan, job: Record) -> float:
 def reserve(plan: Plan, job: Record, start_s: float) -> None:
     """Give a job nodes from a time at which it fits."""
     if plan.pool[0].scheme == BUDDY:
-        blocks.count_room(plan, job, start_s)
-        blocks.choose_nodes(plan, job, start_s)
+        _choose_block(plan, job, start_s)
     elif len(plan.nodes) > 1:
         allocation.choose_nodes(plan, job, start_s)
     occupy(plan, job, start_s)
+
+
+@compact_kernel
+def _choose_block(plan: Plan, job: Record, start_s: float) -> None:
+    blocks.count_room(plan, job, start_s)
+    blocks.choose_nodes(plan, job, start_s)
 
 
 @hot_kernel
@@ -151,7 +157,7 @@ def _pods_alongside(plan: Plan, job: Record, pod: int) -> int:
     return end - pod
 
 
-@inner_kernel
+@compact_kernel
 def _earliest_for_gang_s(plan: Plan, job: Record) -> float:
     """Step from one time at which some node can take another pod to the next.
 

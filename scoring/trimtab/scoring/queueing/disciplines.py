@@ -107,7 +107,7 @@ def _promise_or_backfill(queue: Queue, rules: Record) -> None:
                 promises.displace_lower(queue, place)
                 displaced = True
             if deserves and line.reserved < rules.depth:
-                bookings.book(queue, row, capacity.earliest_s(plan, job))
+                bookings.book_earliest(queue, row)
             elif capacity.fits(plan, job):
                 bookings.book(queue, row, now_s)
         ahead += job.status == RESERVED

@@ -1,6 +1,7 @@
 """Reservations that last from pass to pass, as conservative and selective backfilling make them."""
 
 from trimtab.scoring.jit import inner_kernel
+from trimtab.scoring.jit_compact import compact_kernel
 from trimtab.scoring.queueing import bookings, capacity, orders
 from trimtab.scoring.queueing.model import RESERVED, WAITING, Queue
 
@@ -23,7 +24,7 @@ def honour(queue: Queue) -> None:
     bookings.drop_gone(queue)
 
 
-@inner_kernel
+@compact_kernel
 def reinstate(queue: Queue, count: int) -> None:
     """Put the reservations of the first `count` candidates back, soonest first.
 
@@ -41,7 +42,7 @@ def reinstate(queue: Queue, count: int) -> None:
             job.status = RESERVED
             queue.line[0].reserved += 1
         else:
-            bookings.book(queue, rows[place], capacity.earliest_s(plan, job))
+            bookings.book_earliest(queue, rows[place])
     queue.line[0].disturbed = False
 
 

@@ -5,14 +5,15 @@ with those that it moves to, which leaves the same plan under other names, so no
 nodes are shared or unlike, it moves only to room that nobody has reserved.
 """
 
-from trimtab.scoring.jit import Record, Records, inner_kernel
+from trimtab.scoring.jit import Record, Records
+from trimtab.scoring.jit_compact import compact_kernel
 from trimtab.scoring.queueing import blocks, capacity, timeline
 from trimtab.scoring.queueing.model import RESERVED, Plan, Queue
 
 _PLANNED, _CHOSEN = 1, 2
 
 
-@inner_kernel
+@compact_kernel
 def reseat(queue: Queue, job: Record) -> None:
     plan, now_s = queue.plan, queue.plan.pool[0].now_s
     capacity.release(plan, job)
@@ -29,7 +30,7 @@ def reseat(queue: Queue, job: Record) -> None:
     capacity.hold(plan, job, job.start_s, job.end_s, 1)
 
 
-@inner_kernel
+@compact_kernel
 def _open_twins(plan: Plan, job: Record) -> bool:
     """If only vacant nodes of one kind have room for it, count on all of those, reserved or not."""
     model, alike = plan.pod_nodes[job.first_pod], True
@@ -43,7 +44,7 @@ def _open_twins(plan: Plan, job: Record) -> bool:
     return alike
 
 
-@inner_kernel
+@compact_kernel
 def _is_twin(plan: Plan, row: int, model: int) -> bool:
     node, other, columns = plan.nodes[row], plan.nodes[model], plan.pool[0].columns
     if not timeline.is_vacant(plan.steps, node, columns):
@@ -57,13 +58,13 @@ def _is_twin(plan: Plan, row: int, model: int) -> bool:
     return same
 
 
-@inner_kernel
+@compact_kernel
 def _mark(plan: Plan, job: Record, role: int) -> None:
     for pod in range(job.first_pod, job.first_pod + job.pods):
         plan.nodes[plan.pod_nodes[pod]].role |= role
 
 
-@inner_kernel
+@compact_kernel
 def _swap_futures(nodes: Records) -> bool:
     """Pair each node that it moves to with one that it leaves, of which there are at least as many."""
     left, swapped = 0, False

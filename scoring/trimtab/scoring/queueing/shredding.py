@@ -5,12 +5,13 @@ A task becomes a job of one pod in a spare row. It takes over the sweep's last p
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, inner_kernel
+from trimtab.scoring.jit import Record
+from trimtab.scoring.jit_compact import compact_kernel
 from trimtab.scoring.queueing import bookings, capacity, timeline
 from trimtab.scoring.queueing.model import NOBODY, RESERVED, WAITING, WITHDRAWN, Queue
 
 
-@inner_kernel
+@compact_kernel
 def shred(queue: Queue, rules: Record) -> None:
     """Add the tasks that start now to `queue.admitted`. Sweeps take turns in the queue's order."""
     pool, first, guarded = queue.plan.pool[0], NOBODY, rules.promises
@@ -34,7 +35,7 @@ def shred(queue: Queue, rules: Record) -> None:
     bookings.drop_gone(queue)
 
 
-@inner_kernel
+@compact_kernel
 def take_tasks(queue: Queue, row: int, count: int) -> None:
     """Take away the last tasks of a sweep that has not started, because they run elsewhere."""
     job = queue.jobs[row]
@@ -48,7 +49,7 @@ def take_tasks(queue: Queue, row: int, count: int) -> None:
         _resize(job, job.pods - count)
 
 
-@inner_kernel
+@compact_kernel
 def _start_tasks(queue: Queue, row: int, estimate_s: float) -> None:
     """The sweep's own reservation is no obstacle: a task that runs into it is one pod fewer to reserve."""
     plan, line, job = queue.plan, queue.line[0], queue.jobs[row]
@@ -56,14 +57,12 @@ def _start_tasks(queue: Queue, row: int, estimate_s: float) -> None:
     if is_reserved:
         capacity.release(plan, job)
     while job.pods and line.rows < len(queue.jobs):
-        queue.jobs[line.rows] = job
         task = queue.jobs[line.rows]
-        task.first_pod, task.estimate_s = job.first_pod + job.pods - 1, estimate_s
-        _resize(task, 1)
+        _describe_last(task, job, estimate_s, plan.pool[0].columns)
         if not capacity.fits(plan, task):
             break
         _resize(job, job.pods - 1)
-        bookings.book(queue, line.rows, plan.pool[0].now_s)
+        bookings.book_earliest(queue, line.rows)
         line.rows += 1
     if is_reserved and job.pods == pods:
         capacity.occupy(plan, job, job.start_s)
@@ -73,9 +72,18 @@ def _start_tasks(queue: Queue, row: int, estimate_s: float) -> None:
         job.status = WITHDRAWN
     elif is_reserved:
         job.status = WAITING
-        bookings.book(queue, row, capacity.earliest_s(plan, job))
+        bookings.book_earliest(queue, row)
 
 
-@inner_kernel
+@compact_kernel
+def _describe_last(task: Record, sweep: Record, estimate_s: float, columns: int) -> None:
+    task.pods, task.first_pod, task.width = 1, sweep.first_pod + sweep.pods - 1, sweep.width / sweep.pods
+    task.origin, task.is_sweep, task.mask, task.priority = sweep.origin, True, sweep.mask, sweep.priority
+    task.submit_s, task.estimate_s, task.limit_s = sweep.submit_s, estimate_s, sweep.limit_s
+    for column in range(columns):
+        task.request[column] = sweep.request[column]
+
+
+@compact_kernel
 def _resize(job: Record, pods: int) -> None:
     job.width, job.pods = job.width / job.pods * pods, pods

@@ -3,6 +3,7 @@
 import numpy as np
 
 from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel
+from trimtab.scoring.jit_compact import compact_kernel
 from trimtab.scoring.queueing.model import NOBODY
 from trimtab.scoring.resources import Floats
 
@@ -65,7 +66,7 @@ def is_vacant(steps: Records, node: Record, columns: int) -> bool:
     return column == columns
 
 
-@inner_kernel
+@compact_kernel
 def take(
     steps: Records, pool: Record, node: Record, job: Record, pods: int, from_s: float, until_s: float
 ) -> None:
@@ -132,7 +133,11 @@ def _split(steps: Records, pool: Record, step: Record, at_s: float) -> None:
         pool.steps += 1
     else:
         pool.first_unused = steps[row].next
-    steps[row] = step
+    steps[row].end_s, steps[row].next = step.end_s, step.next
+    for column in range(pool.columns):  # copying a whole record compiles to an instruction for each byte
+        steps[row].free[column] = step.free[column]
+        if step.free[column] == np.inf:
+            break  # never so; see `_subtract`
     step.end_s, step.next = at_s, row
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from trimtab.scoring import heap
 from trimtab.scoring.forecast import run_times
-from trimtab.scoring.jit import Records, hot_kernel, inner_kernel, record
+from trimtab.scoring.jit import Records, hot_kernel, record
+from trimtab.scoring.jit_compact import compact_kernel
 from trimtab.scoring.queueing import (
     blocks,
     bookings,
@@ -179,7 +180,7 @@ def _take_event(admission: Admission, now_s: float) -> bool:
     return False
 
 
-@inner_kernel
+@compact_kernel
 def _note_planned_starts(queue: Queue, entries: Records, view: Outlook) -> None:
     line, is_projected = queue.line[0], False
     for place in range(line.admitted + line.waiting):

@@ -12,7 +12,8 @@ import numpy as np
 from trimtab.scoring import heap
 from trimtab.scoring.forecast import run_times
 from trimtab.scoring.graphs.ranks import Links, links_of, update_ranks
-from trimtab.scoring.jit import Record, Records, inner_kernel, record
+from trimtab.scoring.jit import Record, Records, record
+from trimtab.scoring.jit_compact import compact_kernel
 from trimtab.scoring.queueing.model import NOBODY
 from trimtab.scoring.resources import Floats, Ints
 from trimtab.simcore.traces.model import Codes
@@ -41,7 +42,7 @@ class Graph(NamedTuple):
     times_s: Floats  # [3, vertex or edge] scratch: ranks, costs, and transfers, which take no time
 
 
-@inner_kernel
+@compact_kernel
 def arrive(graph: Graph, vertex: Record) -> bool:
     """Return whether the job is ready."""
     vertex.arrived = True
@@ -49,7 +50,7 @@ def arrive(graph: Graph, vertex: Record) -> bool:
     return bool(vertex.awaited == 0)
 
 
-@inner_kernel
+@compact_kernel
 def finish(graph: Graph, vertex: Record, pods: int, ready: Records, now_s: float) -> None:
     """Put the jobs that waited only for these pods into the heap `ready`."""
     _pay(graph, vertex)
@@ -62,7 +63,7 @@ def finish(graph: Graph, vertex: Record, pods: int, ready: Records, now_s: float
                 heap.put(ready, later.row, now_s, later.row)
 
 
-@inner_kernel
+@compact_kernel
 def rank_again(graph: Graph, jobs: Records, histories: Records, lineages: Records, desk: Record) -> None:
     """A job that has not been submitted is not known yet, and adds nothing."""
     while heap.first_key(graph.stale) < np.inf:
@@ -82,7 +83,7 @@ def rank_again(graph: Graph, jobs: Records, histories: Records, lineages: Record
         flow.credit -= count + len(edges)
 
 
-@inner_kernel
+@compact_kernel
 def _pay(graph: Graph, vertex: Record) -> None:
     flow = graph.workflows[vertex.workflow]
     flow.credit += _STEPS_PER_EVENT

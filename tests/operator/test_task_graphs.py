@@ -58,6 +58,15 @@ def test_a_predecessor_that_was_deleted_once_complete_still_counts_under_a_new_l
     assert last["metadata"]["annotations"][marks.AFTER_DONE] == "gone, slow"
 
 
+def test_a_replica_that_missed_a_completion_takes_it_from_the_leaders_note(queued):
+    last = queued.see(step("last", "gone"))
+    assert queued.settle()["last"].reason == "PredecessorNotFound"
+    last["metadata"]["annotations"][marks.AFTER_DONE] = "gone"
+    queued.see(last)
+    queued.settle()
+    assert queued.resumed() == ["last"]
+
+
 def test_a_rerun_does_not_take_a_deleted_namesake_for_its_predecessor(queued):
     queued.see(outsider("first", "Complete"))
     queued.jobs.deleted("first")

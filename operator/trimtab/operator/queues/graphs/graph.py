@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from trimtab.operator.queues.graphs.needs import Needs, Outcome, needs_of, obstacle_of, outcome_of
+from trimtab.operator.queues.graphs.needs import Needs, Outcome, needs_of, noted_done, obstacle_of, outcome_of
 from trimtab.operator.queues.marks import AFTER, QUEUE
 from trimtab.simcore.kube.jobs import has_ended
 from trimtab.simcore.kube.objects import Job
@@ -38,6 +38,11 @@ class Graph:
             before = self._forget(meta.uid)
             if text:
                 self._follow(job, before)
+        elif text:  # the leader may have seen a predecessor complete that this replica missed
+            awaited = self.needs[meta.uid].awaited
+            for name in noted_done(job) & awaited.keys():
+                del awaited[name]
+                self.version += 1
 
     def deleted(self, uid: str) -> None:
         self._forget(uid)

@@ -45,8 +45,12 @@ def needs_of(job: Job) -> Needs:
         return Needs(
             [], {}, f"{odd[:80]!r} is not the name of a Job in its namespace. Put commas between names"
         )
-    done = set(_names(job.metadata.annotations.get(AFTER_DONE, "")))
+    done = noted_done(job)
     return Needs(names, dict.fromkeys(name for name in names if name not in done))
+
+
+def noted_done(job: Job) -> set[str]:
+    return set(_names(job.metadata.annotations.get(AFTER_DONE, "")))
 
 
 def done_text(needs: Needs) -> str:

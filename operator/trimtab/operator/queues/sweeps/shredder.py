@@ -24,7 +24,7 @@ class Shredder:
         """A task whose pod is not there yet is simply planned again in the next pass."""
         if entry.stage == Stage.SHREDDING:
             self._lift(entry.uid, nodes)
-        elif nodes:
+        elif nodes and not marks.awaits_grant(entry.job):
             self._admitter.send(entry, "opened", marks.opening(entry.job, spec.node_selector, time.time()))
 
     def free_strays(self, active: bool) -> None:

@@ -12,6 +12,7 @@ from trimtab.cli.demo import demo
 from trimtab.cli.queue import queue
 from trimtab.cli.sandbox import sandbox
 from trimtab.cli.simulate import simulate
+from trimtab.cli.simulate_sites import simulate_sites
 from trimtab.cli.submit import submit
 from trimtab.cli.tune import tune
 from trimtab.cli.validate import validate
@@ -27,6 +28,7 @@ app.command()(live.release)
 app.command()(demo)
 app.command()(sandbox)
 app.command()(simulate)
+app.command()(simulate_sites)
 app.command()(compare)
 app.command()(validate)
 app.command()(tune)

@@ -15,6 +15,7 @@ class Jobs(NamedTuple):
     queue: Codes  # NONE if only the policy queued it
     counted: Bools  # it enters the statistics
     ran: Bools
+    is_sweep: Bools
     submit_s: Floats
     ready_s: Floats  # when its last pod had arrived and its predecessors had ended
     start_s: Floats
@@ -39,6 +40,7 @@ def queued_jobs(run: Run) -> Jobs:
         queue=by_job(np.minimum, pods.queue.codes),
         counted=by_job(np.logical_and, run.counted),
         ran=by_job(np.logical_and, placed),
+        is_sweep=by_job(np.logical_or, pods.is_sweep),
         submit_s=by_job(np.minimum, run.submit_s),
         ready_s=by_job(np.maximum, ready_s(run)),
         start_s=by_job(np.maximum, np.where(placed, run.start_s, run.last_s)),

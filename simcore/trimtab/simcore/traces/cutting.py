@@ -15,7 +15,7 @@ _Table = TypeVar("_Table", Nodes, Pods, JobLog)
 
 def before(trace: Trace, end_s: float) -> Trace:
     """The pods submitted and the usage recorded before `end_s`. Services stop there; batch pods finish."""
-    pods = _rows(trace.pods, np.flatnonzero(trace.pods.submit_s < end_s))
+    pods = rows_of(trace.pods, np.flatnonzero(trace.pods.submit_s < end_s))
     duration_s = np.where(pods.is_batch, pods.duration_s, np.minimum(pods.duration_s, end_s - pods.submit_s))
     usage, kept = trace.usage, np.flatnonzero(trace.usage.time_s < end_s)
     return replace(
@@ -23,7 +23,7 @@ def before(trace: Trace, end_s: float) -> Trace:
         pods=replace(pods, duration_s=duration_s),
         usage=Usage(np.searchsorted(kept, usage.offsets), usage.time_s[kept], usage.demand[kept]),
         predecessors=trace.predecessors[np.isin(trace.predecessors, pods.job.codes).all(axis=1)],
-        log=trace.log and _rows(trace.log, np.flatnonzero(trace.log.submit_s < end_s)),
+        log=trace.log and rows_of(trace.log, np.flatnonzero(trace.log.submit_s < end_s)),
     )
 
 
@@ -41,15 +41,15 @@ def with_nodes(trace: Trace, count: int) -> Trace:
     note = f"kept {count:,} of {total:,} nodes"
     if gone.any():
         note += f", and left out {gone.sum():,} pods that stay on the others"
-    pods = _rows(replace(pods, recorded_node=recorded_node), np.flatnonzero(~gone))
+    pods = rows_of(replace(pods, recorded_node=recorded_node), np.flatnonzero(~gone))
     faults = trace.faults[(trace.faults["node"] == NONE) | np.isin(trace.faults["node"], kept)]
     faults["node"] = new_row[faults["node"]]
     return replace(
-        trace, nodes=_rows(trace.nodes, kept), pods=pods, faults=faults, notes=(*trace.notes, note)
+        trace, nodes=rows_of(trace.nodes, kept), pods=pods, faults=faults, notes=(*trace.notes, note)
     )
 
 
-def _rows(table: _Table, rows: Ints) -> _Table:
+def rows_of(table: _Table, rows: Ints) -> _Table:
     def taken(column: Any) -> Any:
         if isinstance(column, Coded):
             return Coded(column.codes[rows], column.values)

@@ -19,9 +19,18 @@ def write(tmp_path):
     return folder
 
 
-def test_a_task_graph_is_refused_and_not_flattened(trimtab, write):
-    answer = trimtab("simulate", write(f"{PODS},after\na,w,batch,0,9,1,0,\nb,w,batch,0,9,1,0,a\n"))
-    assert answer.status == 2 and "task graphs are not simulated" in answer.err
+def test_a_task_graph_is_not_flattened(trimtab, write):
+    answer = trimtab(
+        "simulate", write(f"{PODS},after\na,w,batch,0,9,1,0,\nb,w,batch,0,9,1,0,a\n", usage=""), "--json"
+    )
+    assert answer.json["metrics"]["makespan_s"] == answer.json["metrics"]["critical_path_s"] == 18
+
+
+def test_sweeps_are_a_category_of_their_own(trimtab, write):
+    rows = "a,w,batch,0,9,1,0,q,j,yes\nb,w,batch,0,9,1,0,q,j,\nc,w,batch,0,5,1,0,q,,\n"
+    folder = write(f"{PODS},queue,job,sweep\n{rows}", usage="")
+    categories = trimtab("simulate", folder, "--json").json["categories"]
+    assert [categories[name]["mean_turnaround_s"] for name in ("sweeps", "not sweeps")] == [9, 5]
 
 
 def test_a_gang_outside_any_queue_gets_a_note(trimtab, write):

@@ -54,7 +54,7 @@ def simulate(
 
             write_run_report(report, run, policy)
 
-    size = {"nodes": len(opened.nodes), "pods": int(run.simulated.sum())}
+    size = {"nodes": len(run.trace.nodes), "pods": int(run.simulated.sum())}
     if as_json:
         given = {"trace": trace, "policy": policy, "seed": seed, "warmup_s": warmup}
         causes = [finding._asdict() for finding in findings]

@@ -84,7 +84,11 @@ def queues_all(trace: Trace, policy: Policy) -> bool:
 
 
 def is_random(trace: Trace, *policies: Policy) -> bool:
-    """A seed breaks ties between nodes and times the readings. A queue heeds neither."""
+    """A seed breaks ties between nodes and times the readings. A queue heeds neither, unless it harvests."""
+    if trace.pods.is_harvester.any() and any(policy.queue.harvest.enabled for policy in policies):
+        return True
+    if any(0 < policy.simulation.sweep_share < 1 for policy in policies):  # it also picks a log's sweeps
+        return True
 
     def leaves_to_chance(policy: Policy) -> bool:
         options = options_of(trace, policy)

@@ -21,7 +21,7 @@ DEFINITIONS = (
 )
 
 _ANY = slice(None)
-_SHAPE = (2, 2, 3)  # wide or not, long or not, and an estimate that is good, poor or missing
+_SHAPE = (2, 2, 3, 2)  # wide or not, long or not, an estimate that is good, poor or missing, a sweep or not
 _CELLS: dict[str, tuple[int | slice, ...]] = {
     ALL: (_ANY,),
     "narrow": (0,),
@@ -36,6 +36,7 @@ _CELLS: dict[str, tuple[int | slice, ...]] = {
     "poorly estimated": (_ANY, _ANY, 1),
     "no estimate": (_ANY, _ANY, 2),
 }
+_SWEEP_CELLS = {"sweeps": (_ANY, _ANY, _ANY, 1), "not sweeps": (_ANY, _ANY, _ANY, 0)}
 
 
 def by_category(run: Run, jobs: Jobs) -> Categories:
@@ -44,7 +45,8 @@ def by_category(run: Run, jobs: Jobs) -> Categories:
         return {}
     run_s, turnaround_s = jobs.end_s - jobs.start_s, jobs.end_s - jobs.submit_s
     quality = np.where(np.isnan(jobs.estimate_s), 2, jobs.estimate_s > WELL_ESTIMATED * run_s)
-    cells = np.ravel_multi_index((jobs.requests[:, CPU] > NARROW_CORES, run_s > SHORT_S, quality), _SHAPE)
+    kinds = (jobs.requests[:, CPU] > NARROW_CORES, run_s > SHORT_S, quality, jobs.is_sweep)
+    cells = np.ravel_multi_index(kinds, _SHAPE)
 
     def totals(values: Any) -> Floats:
         return np.bincount(cells, values, int(np.prod(_SHAPE))).reshape(_SHAPE).astype(np.float64)
@@ -66,7 +68,7 @@ def by_category(run: Run, jobs: Jobs) -> Categories:
             **{name: float(top[cell].sum() / (base[cell].sum() or 1)) for name, (top, base) in means.items()},
             "utilisation": float(used[cell].sum()),
         }
-        for category, cell in _CELLS.items()
+        for category, cell in [*_CELLS.items(), *(_SWEEP_CELLS.items() if jobs.is_sweep.any() else ())]
         if counts[cell].any()
     }
 

@@ -54,17 +54,17 @@ def gantt_charts(runs: Mapping[str, Run]) -> list[Block]:
     pod_counts = sum(np.bincount(r.node[r.node >= 0], minlength=len(r.trace.nodes)) for r in runs.values())
     nodes = np.sort(np.argsort(-np.asarray(pod_counts), kind="stable")[:MAX_NODES])
     inches = 2.8 if len(nodes) == 1 else float(np.clip(0.45 * len(nodes), 1.4, 5.5))
+    zooms = is_graph and len(nodes) == len(runs) == 1  # on the part of the node that was ever used
     if is_graph:  # tall enough for a name on a task of one core
-        inches = float(
-            np.clip(1.2 * _LINE_INCHES * first.trace.nodes.allocatable[nodes, CPU].sum(), inches, 7.5)
-        )
+        lines = _most_running(first) if zooms else first.trace.nodes.allocatable[nodes, CPU].sum()
+        inches = float(np.clip(1.3 * _LINE_INCHES * lines, inches, 7.5))
     colourings = {name: colouring_of(run) for name, run in runs.items()}
     legend = next(iter(colourings.values()))
 
     def draw(figure: Figure) -> None:
         panels = figure.subplots(len(runs), sharex=True, squeeze=False)[:, 0]
         for axes, (name, run) in zip(panels, runs.items(), strict=True):
-            _draw_run(axes, run, colourings[name], nodes, window, inches)
+            _draw_run(axes, run, colourings[name], nodes, window, inches, zooms)
             axes.set_title(label(name))
         panels[-1].set_xlabel(f"{unit} from {'the start' if span == whole else f'second {span[0]:,.0f}'}")
         keys, titles = (
@@ -95,6 +95,11 @@ def _waiting(run: Run, times_s: Floats) -> Ints:
         np.searchsorted(np.sort(s[ran]), times_s, "right") for s in (run.submit_s, run.start_s)
     )
     return np.asarray(arrived - started)
+
+
+def _most_running(run: Run) -> int:
+    starts_s, ends_s = (np.sort(times_s[run.node >= 0]) for times_s in (run.start_s, run.end_s))
+    return int((np.arange(1, len(starts_s) + 1) - np.searchsorted(ends_s, starts_s, "right")).max())
 
 
 def _busiest_stretch(run: Run) -> tuple[float, float]:
@@ -142,7 +147,7 @@ def _within(run: Run, nodes: Ints, window: _Window) -> Ints:
 
 
 def _draw_run(
-    axes: Axes, run: Run, colouring: Colouring, nodes: Ints, window: _Window, inches: float
+    axes: Axes, run: Run, colouring: Colouring, nodes: Ints, window: _Window, inches: float, zooms: bool
 ) -> None:
     trace, rows = run.trace, _within(run, nodes, window)
     left, right = (window.x(s[rows].clip(window.from_s, window.to_s)) for s in (run.start_s, run.end_s))
@@ -151,11 +156,13 @@ def _draw_run(
     shares = np.where(shares > 0, shares, 0.02)  # a pod that asks for nothing still shows
     largest = np.sort(np.argsort(-shares * (right - left), kind="stable")[:MAX_PODS])
     is_pool = len(nodes) == 1
-    boxes, owners = [], []
+    boxes, owners, top = [], [], float(len(nodes))
     for lane, node in enumerate(nodes):
         own = largest[run.node[rows[largest]] == node]
         slices = stack(left[own], right[own], shares[own])
         scale = (1 if is_pool else 0.9) / max([1.0, *(pieces[-1][1] for pieces in slices)])
+        if zooms and slices:
+            top = scale * max(pieces[-1][1] for pieces in slices)
         floor = 0 if is_pool else len(nodes) - 1 - lane + 0.05
         for pod, pieces in zip(own, slices, strict=True):
             spans = [(floor + scale * low, floor + scale * high) for low, high in pieces]
@@ -163,7 +170,7 @@ def _draw_run(
             owners += [rows[pod]] * len(spans)
             low, high = max(spans, key=lambda span: span[1] - span[0])
             name = _name(run, int(rows[pod]), int((right[pod] - left[pod]) / width / _LETTER_SHARE))
-            if name and (high - low) * inches / len(nodes) >= _LINE_INCHES:
+            if name and (high - low) * inches / top >= _LINE_INCHES:
                 centre = (left[pod] + right[pod]) / 2, (low + high) / 2
                 axes.text(*centre, name, size=6.5, color=INK, ha="center", va="center_baseline")
     is_dense = len(boxes) > _VECTOR_BOXES
@@ -173,10 +180,11 @@ def _draw_run(
     axes.add_collection(collection)
     if (critical := np.flatnonzero(colouring.is_critical[owners])).size:
         _mark_path(axes, np.array(boxes)[critical], trace.pods.job.codes[owners][critical])
-    axes.set(xlim=(0, width), ylim=(0, len(nodes)))
+    axes.set(xlim=(0, width), ylim=(0, top))
     names = [label(trace.nodes.names[node], 21) for node in nodes]
     if is_pool:
-        axes.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
+        ticks = (0, top / 2, top)
+        axes.set_yticks(ticks, [f"{100 * share:.3g}%" for share in ticks])
         axes.set_ylabel(f"Share of {names[0]}")
     else:
         axes.set_yticks(np.arange(len(nodes))[::-1] + 0.5, names)
@@ -185,7 +193,7 @@ def _draw_run(
 
 
 def _mark_path(axes: Axes, boxes: Floats, jobs: Codes) -> None:
-    """Outline the boxes, and join each job's end to the next one's start. `boxes` is [box, corner, x or y]."""
+    """Outline `boxes`, which is [box, corner, x or y], and join each job's end to the next one's start."""
     style: dict[str, Any] = {"linewidth": 1.1, "rasterized": len(boxes) > _VECTOR_BOXES, "clip_on": False}
     axes.add_collection(PolyCollection(list(boxes), facecolors="none", edgecolors=INK, zorder=2.6, **style))
     chain = boxes[np.unique(jobs, return_index=True)[1]]

@@ -24,7 +24,7 @@ _Part = TypeVar("_Part")
 
 class Task(msgspec.Struct):
     id: _Name
-    name: str = ""
+    name: str | None = None
     category: str | None = None
     parents: list[str] | None = None
     children: list[str] | None = None
@@ -80,7 +80,7 @@ def decode(path: Path) -> Workflow:
     if version is not None and str(version).strip() not in VERSIONS:
         raise InputError(
             f"{path}: schemaVersion: WfFormat {str(version)[:20]!r} is not read, "
-            f"only {' and '.join(VERSIONS)}; WfFormat's tool wfcommons-migrate-instance.py converts older files"
+            f"only {' and '.join(VERSIONS)}; its tool wfcommons-migrate-instance.py converts older files"
         )
     return _decode(content, path, _Document).workflow
 

@@ -36,7 +36,7 @@ def read_workflow(path: Path, options: LogOptions) -> Trace:
         notes.append(f"cut the cores or memory of {counted(cut, 'task')} down to the largest machine's")
     if options.exact_estimates:
         notes.append(EXACT_NOTE)
-    categories = [task.category or _SERIAL_NUMBER.sub("", task.name or task.id) for task in tasks]
+    categories = [task.category or _SERIAL_NUMBER.sub("", (task.name or task.id).strip()) for task in tasks]
     code_of = {category: code for code, category in enumerate(sorted(set(categories)))}
     pods = Pods.of(
         names,

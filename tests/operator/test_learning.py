@@ -122,8 +122,8 @@ def test_a_follower_gets_all_that_an_overload_taught_the_leader(live, monkeypatc
 @pytest.mark.parametrize(
     ("change", "written"),
     [
-        ({"classifier": {"classes": "x"}}, ["default-damaged", "default"]),
-        ({"pairs": [[-1, 0, 0, 0, 0]]}, ["default-damaged", "default"]),
+        ({"classifier": {"classes": "x"}}, ["default.damaged", "default"]),
+        ({"pairs": [[-1, 0, 0, 0, 0]]}, ["default.damaged", "default"]),
         ({"formatVersion": 2}, []),
     ],
 )
@@ -137,7 +137,7 @@ def test_a_damaged_model_is_set_aside_and_a_newer_one_left_alone(live, monkeypat
     writer.lease.held = True
     overload(restarted)
     asyncio.run(store.catch_up())
-    assert [body["metadata"]["name"] for _, _, body in writer.writes] == written
+    assert [path.rpartition("/")[2] for _, path, _ in writer.writes] == written
     assert all(body["spec"] == spec for _, _, body in writer.writes[:1])
 
 

@@ -162,10 +162,13 @@ def test_a_stored_model_warms_the_next_leader_and_the_fullest_namespace_is_prune
 
 @pytest.mark.parametrize(("version", "set_aside"), [(1, [True, False]), (2, [])])
 def test_a_damaged_model_is_set_aside_and_a_newer_one_is_left(running, version, set_aside):
-    running.model = {"spec": {"formatVersion": version, "workload": "fit", "forecaster": "{"}}
+    running.model = {
+        "metadata": {"namespace": "default", "name": "fit"},
+        "spec": {"formatVersion": version, "workload": "fit", "forecaster": "{"},
+    }
     assert running.report(0).basis == "unknown"
     running.succeed(0)
-    assert [name.endswith("-damaged") for _, name in running.store()] == set_aside
+    assert [name.endswith(".damaged") for _, name in running.store()] == set_aside
 
 
 def test_size_and_rate_are_limited_for_each_pod(running):

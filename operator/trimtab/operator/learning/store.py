@@ -1,24 +1,17 @@
 """The leader trains the classifier and publishes it. Every other replica, and every new process, loads it."""
 
 import asyncio
-import logging
 import time
 from contextlib import suppress
-from typing import Any
-
-import msgspec
 
 from trimtab.operator.api.client import ApiError
-from trimtab.operator.api.stored import NewerFormatError, Stored, store
+from trimtab.operator.api.stored import Shelf, Stored
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.learning import document
 from trimtab.operator.metrics import Metrics
 from trimtab.operator.threads import off_loop
-from trimtab.scoring.errors import InputError
 from trimtab.scoring.placement.learner import Learner
-
-log = logging.getLogger(__name__)
 
 REPUBLISH_S = 60.0  # for what changes without an overload event
 REST_S = 0.25  # a storm of events shares one write
@@ -29,32 +22,19 @@ class ModelStore:
         self.news = asyncio.Event()  # to be set after each reading and each signal
         self._name, self._cluster, self._writer, self._metrics = name, cluster, writer, metrics
         self._learner = Learner()
-        self._uid, self._newer = "", False
-        self._damaged: Any = None
+        self._shelf, self._uid = Shelf("OverloadModel", "overloadmodels"), ""
         self._published = document.describe(cluster.tables, self._learner)
         self._checked_s, self._events, self._urgent = time.monotonic(), 0, False
 
     def changed(self, stored: Stored) -> None:
-        if stored.metadata.name != self._name:
-            return
-        self._uid, self._newer, self._damaged = stored.metadata.uid, False, None
-        state = self._cluster.tables.state
-        try:
-            if self._writer.lease.held:  # the leader hears its own writes, by which time it may know more
-                document.check(stored.spec)
-            else:
-                self._learner = document.load(stored.spec, state, self._cluster.nodes.rows)
-        except NewerFormatError as error:
-            self._newer = True
-            log.warning("Leaving the OverloadModel %s as it is: %s", self._name, error)
-        except InputError as error:
-            self._damaged = msgspec.json.decode(stored.spec)
-            log.warning("Setting the OverloadModel %s aside as %s-damaged: %s", self._name, self._name, error)
+        if stored.metadata.name == self._name:
+            self._uid = stored.metadata.uid
+            self._shelf.read(stored, self._load)
 
     def deleted(self, uid: str) -> None:
         """Deleting the object is how a user resets the model."""
         if uid == self._uid:
-            self._newer, self._damaged = False, None
+            self._shelf.deleted(uid)
             self._learner = document.forget(self._cluster.tables.state)
             self._published = document.describe(self._cluster.tables, self._learner)
 
@@ -73,6 +53,12 @@ class ModelStore:
             await self._teach()
             with suppress(ApiError):  # it stays due
                 await self._publish()
+
+    def _load(self, stored: Stored) -> None:
+        if self._writer.lease.held:  # the leader hears its own writes, by which time it may know more
+            document.check(stored.spec)
+        else:
+            self._learner = document.load(stored.spec, self._cluster.tables.state, self._cluster.nodes.rows)
 
     async def _teach(self) -> None:
         """River works on copies, on another thread, so that no scheduling request waits for it."""
@@ -96,14 +82,10 @@ class ModelStore:
         self._metrics.drifts.inc(learner.drifts - drifts)
 
     async def _publish(self) -> None:
-        tables = self._cluster.tables
-        urgent = self._urgent or self._damaged is not None
-        if self._newer or not (urgent or time.monotonic() - self._checked_s >= REPUBLISH_S):
+        damaged = self._shelf.is_damaged("", self._name)
+        if not (self._urgent or damaged or time.monotonic() - self._checked_s >= REPUBLISH_S):
             return
-        spec = document.describe(tables, self._learner)
-        if (damaged := self._damaged) is not None:
-            await store(self._writer, "OverloadModel", f"{self._name}-damaged", damaged)
-        if spec != self._published or damaged is not None:
-            await store(self._writer, "OverloadModel", self._name, msgspec.to_builtins(spec), urgent)
-        self._published, self._checked_s = spec, time.monotonic()
-        self._urgent, self._damaged = False, None
+        spec = document.describe(self._cluster.tables, self._learner)
+        if spec != self._published or damaged:
+            await self._shelf.write(self._writer, "", self._name, spec, self._urgent)
+        self._published, self._checked_s, self._urgent = spec, time.monotonic(), False

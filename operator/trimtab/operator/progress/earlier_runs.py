@@ -1,24 +1,19 @@
 """What a workload's finished runs have taught: one IterationModel each, read when a pod first reports."""
 
-import logging
 import time
 from collections import defaultdict
-from typing import Any
 
 import msgspec
 
-from trimtab.operator.api.client import APPLY_PATCH, GROUP, OWN_API, VERSION, Api, ApiError, collection_path
-from trimtab.operator.api.stored import APPLY_AS_OWNER, NewerFormatError, decode_spec
+from trimtab.operator.api.client import OWN_API, Api, ApiError, collection_path
+from trimtab.operator.api.stored import Shelf, Stored, decode_spec
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.profiles.document import object_name
 from trimtab.operator.progress.series import Series
 from trimtab.operator.threads import off_loop
-from trimtab.scoring.errors import InputError
 from trimtab.scoring.forecast.iterations.forecaster import Forecaster
 
-log = logging.getLogger(__name__)
-
-PLURAL = "iterationmodels"
+KIND, PLURAL = "IterationModel", "iterationmodels"
 FORMAT_VERSION = 1
 MAX_MODELS = 200  # each is about 100 kB of etcd
 _LEARNED_AT = "trimtab.dev/learned-at"
@@ -44,14 +39,9 @@ class EarlierRuns:
 
     async def start(self, workload: str) -> Forecaster:
         """A forecaster for a new pod, warm if it can be."""
-        try:
-            if series := self._unstored.get(workload):
-                return await off_loop(Forecaster.from_json, await _lesson_of(series))
-            stored = await off_loop(self._api.find, _path(workload))
-            return await off_loop(_forecaster_of, stored) if stored else Forecaster.new()
-        except InputError as error:
-            log.warning("Starting cold, as %s cannot be used: %s", _path(workload), error)
-            return Forecaster.new()
+        if series := self._unstored.get(workload):
+            return await off_loop(Forecaster.from_json, await _lesson_of(series))
+        return await off_loop(self._read, Shelf(KIND, PLURAL), workload) or Forecaster.new()
 
     async def store_all(self) -> None:
         """Raises `ApiError` if it is worth trying again."""
@@ -66,22 +56,17 @@ class EarlierRuns:
             if self._unstored.get(workload) is series:
                 del self._unstored[workload]
 
-    async def _store(self, workload: str, lesson: str) -> None:
-        path = _path(workload)
-        if stored := await off_loop(self._api.find, path):
-            try:
-                await off_loop(_forecaster_of, stored)
-            except NewerFormatError:
-                return
-            except InputError:
-                await self._apply(f"{path}-damaged", stored.get("spec", {}))
-        spec = _Spec(FORMAT_VERSION, workload.partition("/")[2], lesson)
-        await self._apply(path, msgspec.to_builtins(spec))
+    def _read(self, shelf: Shelf, workload: str) -> Forecaster | None:
+        """These objects are not watched, so each use has a shelf of its own."""
+        if found := self._api.find(shelf.path(*_place_of(workload))):
+            return shelf.read(msgspec.json.decode(msgspec.json.encode(found), type=Stored), forecaster_of)
+        return None
 
-    async def _apply(self, path: str, spec: Any) -> None:
-        metadata = {"name": path.rpartition("/")[2], "annotations": {_LEARNED_AT: f"{time.time():.0f}"}}
-        body = {"apiVersion": f"{GROUP}/{VERSION}", "kind": "IterationModel", "metadata": metadata}
-        await self._writer.write("model", "PATCH", path, body | {"spec": spec}, APPLY_PATCH, APPLY_AS_OWNER)
+    async def _store(self, workload: str, lesson: str) -> None:
+        shelf, spec = Shelf(KIND, PLURAL), _Spec(FORMAT_VERSION, workload.partition("/")[2], lesson)
+        await off_loop(self._read, shelf, workload)
+        learned_at = {_LEARNED_AT: f"{time.time():.0f}"}
+        await shelf.write(self._writer, *_place_of(workload), spec, annotations=learned_at)
 
     async def _prune(self) -> None:
         """The namespace with the most gives up its oldest, so that it cannot crowd out the others."""
@@ -101,11 +86,10 @@ async def _lesson_of(series: Series) -> str:
         return await off_loop((series.forecaster or Forecaster.new()).warm_start)
 
 
-def _forecaster_of(stored: dict[str, Any]) -> Forecaster:
-    raw = msgspec.Raw(msgspec.json.encode(stored.get("spec", {})))
-    return Forecaster.from_json(decode_spec(raw, _Spec, FORMAT_VERSION).forecaster)
+def forecaster_of(stored: Stored) -> Forecaster:
+    return Forecaster.from_json(decode_spec(stored.spec, _Spec, FORMAT_VERSION).forecaster)
 
 
-def _path(workload: str) -> str:
+def _place_of(workload: str) -> tuple[str, str]:
     namespace, _, name = workload.partition("/")
-    return f"{collection_path(OWN_API, PLURAL, namespace)}/{object_name(name)}"
+    return namespace, object_name(name)

@@ -1,25 +1,20 @@
 """Learned run times. Every replica learns from the Jobs that it sees complete, and the leader stores them."""
 
 import asyncio
-import logging
 import math
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from trimtab.operator.api.client import OWN_API, ApiError
-from trimtab.operator.api.stored import NewerFormatError, Stored, decode_spec, store
+from trimtab.operator.api.stored import Shelf, Stored, decode_spec
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.queues.entries import Entry, Lineage
-from trimtab.scoring.errors import InputError
 from trimtab.scoring.forecast.run_times import RunTimes
 from trimtab.scoring.jit import Records
 from trimtab.scoring.policy.queue import Estimates
 from trimtab.scoring.queueing import thresholds
 from trimtab.simcore.kube.objects import parse_time_s
-
-log = logging.getLogger(__name__)
 
 PATH = f"{OWN_API}/runtimemodels"
 FORMAT_VERSION = 1
@@ -38,30 +33,18 @@ class RunTimeStore:
         self._name, self._uid = name, ""
         self._times = RunTimes()
         self._loaded_until_s = self._learned_until_s = 0.0
-        self._due = self._newer = False
+        self._shelf, self._due = Shelf("RunTimeModel", "runtimemodels"), False
         self.version = 0  # of what it has learned
-        self._damaged: Any = None
 
     def changed(self, stored: Stored) -> None:
-        if stored.metadata.name != self._name:
-            return
-        self._uid, self._newer = stored.metadata.uid, False
-        try:
-            spec = decode_spec(stored.spec, _Spec, FORMAT_VERSION)
-            if spec.learned_until > self._learned_until_s:
-                self._times = RunTimes.from_json(spec.run_times)
-                self.version += 1
-                self._loaded_until_s = self._learned_until_s = spec.learned_until
-        except NewerFormatError as error:
-            self._newer = True
-            log.warning("Leaving the RunTimeModel %s as it is: %s", self._name, error)
-        except InputError as error:
-            self._damaged = msgspec.json.decode(stored.spec)
-            log.warning("Setting the RunTimeModel %s aside as %s-damaged: %s", self._name, self._name, error)
+        if stored.metadata.name == self._name:
+            self._uid = stored.metadata.uid
+            self._shelf.read(stored, self._load)
 
     def deleted(self, uid: str) -> None:
         if uid == self._uid:
-            self._times, self._newer, self._damaged = RunTimes(), False, None
+            self._shelf.deleted(uid)
+            self._times = RunTimes()
             self.version += 1
 
     def estimate_s(self, policy: Estimates, lineage: Lineage) -> float:
@@ -84,14 +67,18 @@ class RunTimeStore:
     async def publish(self, writer: Writer) -> None:
         while True:
             await asyncio.sleep(CHECK_S)
-            if self._due and writer.lease.held and not self._newer:
-                self._due, stored = False, False
+            if self._due and writer.lease.held:
+                self._due = False
                 spec = _Spec(FORMAT_VERSION, self._learned_until_s, self._times.to_json(STORED_HISTORIES))
-                with suppress(ApiError):
-                    if self._damaged is not None:
-                        await store(writer, "RunTimeModel", f"{self._name}-damaged", self._damaged)
-                        self._damaged = None
-                    await store(writer, "RunTimeModel", self._name, msgspec.to_builtins(spec))
-                    stored = True
-                self._due |= not stored
+                try:
+                    await self._shelf.write(writer, "", self._name, spec)
+                except ApiError:
+                    self._due = True
                 await asyncio.sleep(REST_S)
+
+    def _load(self, stored: Stored) -> None:
+        spec = decode_spec(stored.spec, _Spec, FORMAT_VERSION)
+        if spec.learned_until > self._learned_until_s:
+            self._times = RunTimes.from_json(spec.run_times)
+            self.version += 1
+            self._loaded_until_s = self._learned_until_s = spec.learned_until

@@ -2,6 +2,7 @@
 
 The client library's elector sets no request timeouts and cannot hand over on exit. This one does both,
 and `held` runs out by the local clock, so a replica that wakes from a freeze knows that it has lost.
+A replica whose picture of the cluster has stopped moving neither acts nor renews.
 """
 
 import asyncio
@@ -11,7 +12,7 @@ import time
 import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Protocol
 
 from trimtab.operator.api.client import Api, ApiError
 from trimtab.operator.threads import off_loop
@@ -23,8 +24,14 @@ TRUSTED_S = 10.0  # the holder stands down well before anyone else may take over
 RETRY_S = 2.0
 
 
+class Follows(Protocol):
+    behind: bool
+
+
 class Lease:
     def __init__(self, api: Api, namespace: str, name: str) -> None:
+        self.watches: list[Follows] = []  # those that decisions rest on
+        self.since_s = 0.0  # the Unix time at which it last began to lead
         self._api, self._name = api, name
         self._folder = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
         self._path = f"{self._folder}/{name}"
@@ -34,17 +41,22 @@ class Lease:
 
     @property
     def held(self) -> bool:
-        return time.monotonic() < self._held_until_s
+        return time.monotonic() < self._held_until_s and not self._is_behind
+
+    @property
+    def _is_behind(self) -> bool:
+        return any(watch.behind for watch in self.watches)
 
     async def run(self) -> None:
+        was_held = False
         while True:
-            was_held = self.held
             try:
                 await off_loop(self._claim)
             except ApiError as error:
                 log.log(logging.DEBUG if error.status == 409 else logging.WARNING, "Lease: %s", error)
             if self.held != was_held:
-                log.info("This replica %s", "leads" if self.held else "follows")
+                was_held = not was_held
+                log.info("This replica %s", "leads" if was_held else "follows")
             await asyncio.sleep(RETRY_S)
 
     def resign(self) -> None:
@@ -66,6 +78,8 @@ class Lease:
         if taken and started_s < self._seen[1] + spec.get("leaseDurationSeconds", DURATION_S):
             self._held_until_s = 0.0
             return
+        if self._is_behind:
+            return
         claim = {
             "holderIdentity": self._identity,
             "leaseDurationSeconds": DURATION_S,
@@ -75,4 +89,6 @@ class Lease:
             self._api.call("PUT", self._path, lease | {"spec": claim}, timeout_s=RETRY_S * 2)
         else:
             self._api.call("POST", self._folder, {"metadata": {"name": self._name}, "spec": claim})
+        if time.monotonic() >= self._held_until_s:
+            self.since_s = time.time()
         self._held_until_s = started_s + TRUSTED_S

@@ -1,6 +1,6 @@
 """Measure the queue planner on the logs of the Parallel Workloads Archive.
 
-    python -m benchmarks.queues [speed] [live] [quality] [--logs FOLDER]
+    python -m benchmarks.queues [speed] [live] [graph] [quality] [--logs FOLDER]
 
 Times are the process's CPU time, after compiling, and the best of three.
 """
@@ -16,6 +16,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+from trimtab.scoring.graphs.ranks import upward_ranks_s
 from trimtab.scoring.policy import Policy
 from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.queueing.model import RULES
@@ -23,6 +24,7 @@ from trimtab.scoring.queueing.snapshot import Running, Snapshot, Waiting, decide
 from trimtab.simcore.engine import loop
 from trimtab.simcore.policies import load_policy
 from trimtab.simcore.simulation import simulate
+from trimtab.simcore.traces.model import Coded, Nodes, Pods, Trace, Usage
 from trimtab.simcore.traces.opening import open_trace
 
 LOGS = ("kth-sp2", "ctc-sp2", "sdsc-sp2", "sdsc-blue")
@@ -99,6 +101,33 @@ def live(_):
         print(f"5,000 Jobs on 1,000 nodes, {name}: {times_s[0] * 1e3:.0f} ms, then {times_s[1] * 1e3:.0f} ms")
 
 
+def graph(_, count=10_000):
+    """Tasks of twenty kinds on 16 nodes, each after up to three of an earlier layer."""
+    random, policy = np.random.default_rng(0), load_policy("upward-rank")
+    names, kinds = [str(task) for task in range(count)], random.integers(0, 20, count, np.int32)
+    run_s, requests = random.uniform(10, 20, count) * (1 + kinds), np.c_[np.ones(count), np.zeros(count)]
+    jobs, zeros = Coded(np.arange(count, dtype=np.int32), names), np.zeros(count, np.int64)
+    pods = Pods.of(names, Coded(kinds, names[:20]), zeros == 0, zeros * 0.0, run_s, requests, job=jobs)
+    nodes = Nodes.of(names[:16], np.tile([8, 2.0**35, 1e8, 1e8], (16, 1)))
+    idle = Running(zeros[:0], requests[:0], run_s[:0])
+    for width in (1, 100, 5000, count - 1):
+        later = np.repeat(np.arange(width, count), 3)
+        edges = np.unique(
+            np.c_[later, (later // width - 1) * width + random.integers(0, width, len(later))], axis=0
+        )
+        trace = Trace(nodes, pods, Usage.unrecorded(20), predecessors=edges.astype(np.int32))
+
+        def plan(edges=edges):
+            waiting = Waiting(zeros + 1, requests, zeros, pods.submit_s, zeros, run_s)
+            waiting = waiting._replace(upward_rank_s=upward_ranks_s(run_s, edges))
+            decide(Snapshot(0.0, nodes.allocatable, np.ones((1, 16), bool), idle, waiting), policy.queue)
+
+        simulated_s, planned_s = (
+            min(cpu_s(work) for _ in range(3)) for work in (partial(simulate, trace, policy), plan)
+        )
+        print(f"{count:,} tasks, {width:,} wide: {simulated_s:.2f} s to simulate, {planned_s:.2f} s to plan")
+
+
 def quality(folder):
     def variant(discipline, **settings):
         return Policy.parse({"queue": {"discipline": discipline, discipline: settings}}, discipline)
@@ -128,7 +157,7 @@ def quality(folder):
 
 
 def main():
-    parts = {"speed": speed, "live": live, "quality": quality}
+    parts = {"speed": speed, "live": live, "graph": graph, "quality": quality}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help="by default, all")
     parser.add_argument(
@@ -138,7 +167,7 @@ def main():
     for name in args.parts or parts:
         if name not in parts:
             parser.error(f"{name}: choose among {', '.join(parts)}")
-        if name == "live" or args.logs.is_dir():
+        if name in ("live", "graph") or args.logs.is_dir():
             parts[name](args.logs)
         else:
             print(f"Skipping {name}: {args.logs} is not there")

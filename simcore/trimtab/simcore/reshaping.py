@@ -56,7 +56,8 @@ def _split(pods: Pods, sizes: Ints, is_sweep: Bools) -> Pods:
         for index in range(size)
     ]
     columns["requests"] /= sizes[rows, None]
-    return Pods(names, **columns | {"job": Coded(rows, pods.names), "is_sweep": is_sweep[rows]})
+    columns["job"], columns["is_sweep"] = Coded(rows, pods.names), is_sweep[rows]
+    return Pods(names, **columns)
 
 
 def _processors(pool: Nodes, keys: tuple[str, ...]) -> Nodes:

@@ -29,7 +29,7 @@ def submit(queue: Queue, rules: Record, row: int) -> None:
     line.waiting += 1
 
 
-@inner_kernel
+@hot_kernel
 def book(queue: Queue, row: int, start_s: float) -> None:
     """Reserve a start at which the job fits. A start now admits it, and an infinite one leaves it waiting."""
     if start_s < np.inf:

@@ -64,7 +64,7 @@ def _ever_holds(plan: Plan, job: Record, pods: int, if_empty: bool) -> bool:
     return False
 
 
-@inner_kernel
+@hot_kernel
 def earliest_s(plan: Plan, job: Record) -> float:
     """The first time at which it fits. Infinite if pods with no end are in the way."""
     if job.pods == 1:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel
-from trimtab.scoring.jit_compact import compact_kernel
 from trimtab.scoring.queueing.model import NOBODY
 from trimtab.scoring.resources import Floats
 
@@ -66,7 +65,7 @@ def is_vacant(steps: Records, node: Record, columns: int) -> bool:
     return column == columns
 
 
-@compact_kernel
+@hot_kernel
 def take(
     steps: Records, pool: Record, node: Record, job: Record, pods: int, from_s: float, until_s: float
 ) -> None:

@@ -90,9 +90,11 @@ def decide(admission: Admission, view: Outlook | None, now_s: float) -> None:
         _correct(admission, heap.pop(admission.overdue))
     if rules.promises:
         promises.honour(queue)
-    while desk.room_freed or _next_event_s(admission) <= now_s:
+    goes_on = desk.room_freed or _next_event_s(admission) <= now_s
+    while goes_on:
         in_bulk = _take_event(admission, now_s) or desk.in_bulk
-        if in_bulk and _next_event_s(admission) <= now_s:
+        goes_on = _next_event_s(admission) <= now_s
+        if in_bulk and goes_on:
             continue
         if rules.order == UPWARD_RANK and heap.first_key(admission.graph.stale) < np.inf:
             precedence.rank_again(admission.graph, queue.jobs, admission.histories, admission.lineages, desk)

@@ -40,6 +40,9 @@ def test_a_job_runs_on_the_idle_node_yields_to_its_owner_and_runs_again_under_a_
     def use(owner, cores):
         cluster.api.patch(f"{PODS}/{owner}", {"metadata": {"annotations": {USAGE: f"cpu={cores}"}}})
 
+    def writes(action):
+        return cluster.replica.metric("trimtab_job_writes_total", action=action)
+
     def warnings():
         events = cluster.api.items(
             f"{path_of('events')}?fieldSelector=involvedObject.name=render,source=trimtab"
@@ -50,22 +53,19 @@ def test_a_job_runs_on_the_idle_node_yields_to_its_owner_and_runs_again_under_a_
     first = wait_for(lambda: running("render"), "the Job to harvest")
     assert list(first.values()) == ["desk-1"]
 
-    standby = cluster.standby()
-    try:
-        cluster.replica.operator.stop()
-        wait_for(lambda: standby.metric("trimtab_leader"), "the standby to lead", 60)
-        cluster.await_reading(standby)
-        assert running("render") == first  # neither its own usage nor the new leader has stopped it
+    cluster.replica.operator.stop()
+    cluster.replica.start()
+    cluster.await_leading()
+    cluster.await_reading()
+    assert running("render") == first  # neither its own usage nor the new leader has stopped it
 
-        use("ada", 4)
-        wait_for(lambda: standby.metric("trimtab_job_writes_total", action="requeued"), "the Job to yield")
-        assert not running("render")
-        assert cluster.api.get(f"{JOBS}/render")["spec"]["suspend"]
+    use("ada", 4)
+    wait_for(lambda: writes("requeued"), "the Job to yield")
+    assert not running("render")
+    assert cluster.api.get(f"{JOBS}/render")["spec"]["suspend"]
 
-        use("grace", 0.1)
-        assert list(wait_for(lambda: running("render"), "the Job to run again").values()) == ["desk-2"]
-        assert standby.metric("trimtab_job_writes_total", action="yielded") == 1
-        assert wait_for(warnings, "its Warning") == {"OwnerReturned"}
-    finally:
-        standby.stop()
+    use("grace", 0.1)
+    assert list(wait_for(lambda: running("render"), "the Job to run again").values()) == ["desk-2"]
+    assert writes("yielded") == 1
+    assert wait_for(warnings, "its Warning") == {"OwnerReturned"}
     assert running("backup") == backup

@@ -14,7 +14,7 @@ from trimtab.operator.cluster.tables import Tables
 from trimtab.operator.usage.source import Sample
 from trimtab.scoring import ledger, observation
 from trimtab.scoring.jit import Records
-from trimtab.scoring.placement import deferral, overload, ranking
+from trimtab.scoring.placement import deferral, overload, ranking, task_vectors
 from trimtab.scoring.placement.match import DEMAND, MATCH
 from trimtab.scoring.policy import Policy
 from trimtab.scoring.resources import AXIS_COUNT, NETWORK, Floats, Ints
@@ -145,4 +145,8 @@ def compile_kernels() -> None:
     cluster.book(pod, "node", 0.0)
     cluster.pods.changed(pod)
     ledger.resize(cluster.tables.state, 0, cluster.tables.counted({}))
+    state = cluster.tables.state
+    task_vectors.add_demand(
+        state.node_vectors[0], state.pods[0], state.workloads[0], state.task_vectors[0], 0.0
+    )
     cluster.pods.deleted("pod")

@@ -9,6 +9,7 @@ from tests.traces import GIB, NODE, make_trace, pod, policy
 from trimtab.scoring.errors import InputError
 from trimtab.simcore.diagnosis import NOT_IDLE, diagnose
 from trimtab.simcore.engine.guests import harvesting_pods
+from trimtab.simcore.metrics import measure
 from trimtab.simcore.simulation import simulate
 from trimtab.simcore.traces.model import Coded
 
@@ -114,6 +115,28 @@ def test_the_forecast_avoids_an_owner_who_came_back_yesterday_during_such_a_run(
     yielded = np.isnan(run.harvested.work_s).any()
     assert (0 if yielded else run.node[2]) == node
     assert yielded == (not forecast)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_among_planned_jobs_and_restless_owners_all_work_is_done_once_and_requests_fit(seed):
+    random = np.random.default_rng(seed)
+    usage = {
+        f"owner{node}": {time_s: (IDLE, BUSY)[random.random() < 0.3] for time_s in range(0, 8 * HOUR, 900)}
+        for node in range(3)
+    }
+    pods = [owner(name, node, 8 * HOUR) for node, name in enumerate(usage)]
+    for kind in random.choice([guest, guest, pod], 40):
+        submit, duration, cpu = random.integers([1, 60, 1], [6 * HOUR, HOUR, 7])
+        pods.append(kind(submit=submit, duration=duration, cpu=cpu))
+    trace = desks(3, pods, usage | {"w": IDLE})
+    run, cores = harvest(trace), trace.pods.requests[:, 0]
+
+    figures = measure(run)
+    work_s = (cores * trace.pods.duration_s)[trace.pods.is_harvester].sum()
+    assert figures["harvested_core_hours"] == pytest.approx(work_s / HOUR)
+    assert figures["lost_core_hours"] > 0 == figures["never_placed"]
+    for start_s, node in zip(run.start_s, run.node, strict=True):
+        assert cores[(run.node == node) & (run.start_s <= start_s) & (start_s < run.end_s)].sum() <= 8
 
 
 def test_what_cannot_be_simulated_is_refused():

@@ -71,13 +71,16 @@ class Run:
 
     @property
     def queued(self) -> Bools:
-        """The pods that a queue held: those that name one, or all batch pods if the policy says so.
+        """The pods that a queue held: those that name one or follow a job, or all batch pods by policy.
 
         Those that harvest are not planned, and are left out.
         """
         pods = self.trace.pods
         by_policy = self.never_fits is not None and not pods.is_queued.any()
-        held = (pods.is_batch if by_policy else pods.is_queued) & self.simulated & ~self.in_flight
+        held = pods.is_batch if by_policy else pods.is_queued
+        held = (
+            (held | np.isin(pods.job.codes, self.trace.predecessors[:, 0])) & self.simulated & ~self.in_flight
+        )
         return held & ~self.harvested.pods if self.harvested else held
 
     @property

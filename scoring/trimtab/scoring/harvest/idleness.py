@@ -42,7 +42,7 @@ class Idleness:
         seen["owner_cores"] = np.where(complete, cores, np.nan)
 
     def owner_cores(self, state: ClusterState) -> Floats:
-        return self._of(state)["owner_cores"]
+        return np.asarray(self._of(state)["owner_cores"])
 
     def open_nodes(self, state: ClusterState, settings: Record, now_s: float) -> Bools:
         """Where a guest may start. Load that belongs to no pod keeps guests out, but drives none away."""

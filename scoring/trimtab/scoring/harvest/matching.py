@@ -60,7 +60,7 @@ def match(
 
 
 def _that_might_fit(jobs: Ints, waiting: Guests, room: Floats) -> Ints:
-    return jobs[(waiting.requests[jobs] <= room.max(axis=0, initial=0)).all(axis=1)]
+    return np.asarray(jobs[(waiting.requests[jobs] <= room.max(axis=0, initial=0)).all(axis=1)])
 
 
 def _alike(waiting: Guests, jobs: Ints, refused: int) -> Bools:
@@ -88,4 +88,4 @@ def _chance_of_return(state: ClusterState, idleness: Idleness, rows: Ints, runni
 def _hours_covered(into_hour_s: float, run_s: float) -> Floats:
     """How much of each coming hour a run takes up."""
     edges_s = np.arange(WEEK_HOURS + 1) * HOUR_S
-    return np.diff(np.clip(edges_s, into_hour_s, into_hour_s + run_s)) / HOUR_S
+    return np.asarray(np.diff(np.clip(edges_s, into_hour_s, into_hour_s + run_s)) / HOUR_S)

@@ -136,7 +136,7 @@ class Harvesting:
             return
         requested = state.nodes["requested"][rows, : jobs.asks.requests.shape[1]]
         hosts, started = Hosts(rows, requested, jobs.eligible[:, rows]), []
-        waiting = Guests(*(column[self._waiting] for column in jobs.asks))
+        waiting = Guests._make(column[self._waiting] for column in jobs.asks)
         for place, nodes in match(state, self._idleness, hosts, waiting, self._running, now_s):
             tasks = jobs.tasks[self._waiting[place]]
             tasks = tasks[self._tasks["node"][tasks] == NOBODY]

@@ -35,8 +35,8 @@ class ControlPlane:
         self.ca_file = processes.folder / "apiserver" / "apiserver.crt"
         self.admin_token = secrets.token_hex(24)
 
-        self.etcd, etcd_url = self._start_etcd()
-        self.apiserver = self._start_apiserver(etcd_url)
+        self.etcd, self.etcd_url = self._start_etcd()
+        self.apiserver = self._start_apiserver()
         self.kubeconfig = self._kubeconfig_of("admin", self.admin_token)
         self.api = Api.connect(kubeconfig=self.kubeconfig)
         self.controller_manager = self._start_controller_manager()
@@ -85,14 +85,14 @@ class ControlPlane:
         )
         return self.processes.start("etcd", command, ready=lambda: answers(f"{url}/health")), url
 
-    def _start_apiserver(self, etcd_url: str) -> Process:
+    def _start_apiserver(self) -> Process:
         token_file = self.processes.folder / "tokens.csv"
         token_file.write_text(f"{self.admin_token},admin,admin,system:masters\n")
         # The server makes this key for TLS before it reads its signing key, so one key serves for both.
         key_file = self.ca_file.with_suffix(".key")
         command = _command(
             "kube-apiserver",
-            etcd_servers=etcd_url,
+            etcd_servers=self.etcd_url,
             bind_address=LOOPBACK,
             advertise_address=LOOPBACK,
             secure_port=self._port,

@@ -89,6 +89,10 @@ class Process:
     def running(self) -> bool:
         return self._child is not None and self._child.poll() is None
 
+    @property
+    def pid(self) -> int | None:
+        return self._child.pid if self._child else None
+
     def start(self) -> None:
         """Run the command, unless it is running, and wait until it is ready."""
         if self.running:
@@ -122,7 +126,7 @@ class Process:
 
     def cpu_s(self) -> float:
         """The processor time that the child has used. Only Linux reports it this way."""
-        fields = Path(f"/proc/{self._child and self._child.pid}/stat").read_text().rpartition(")")[2].split()
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def log_tail(self, lines: int = 20) -> str:

@@ -37,6 +37,8 @@ class HttpsConfig(Document):
     webhook_port: int = 9443
     url: str = "https://trimtab.trimtab-system.svc:8443"
     """Where pods reach the API."""
+    extender_port: int | None = None
+    """For a kube-scheduler elsewhere, which must show a certificate from the same authority."""
     certificate_folder: Path
     """Holds tls.crt, tls.key and ca.crt."""
     peers: list[Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")]] = []
@@ -50,7 +52,7 @@ class OperatorConfig(Document):
     namespace: str = "trimtab-system"
     lease_name: str = "trimtab-operator"
     extender_port: int = 8888
-    """Serves /filter and /prioritize, always on loopback."""
+    """Serves /filter and /prioritize, on loopback alone."""
     monitoring_host: str = "127.0.0.1"
     monitoring_port: int = 8080
     """Serves /metrics, /healthz and /readyz from the extender's own loop, so a frozen extender fails them."""

@@ -32,7 +32,7 @@ def read_workflow(path: Path, options: LogOptions) -> Trace:
 
     nodes, notes = _nodes(path, workflow.execution.machines or [], options.processors, asked)
     requests = _cut_to_fit(asked, nodes.allocatable)
-    if cut := np.count_nonzero((requests < asked).any(axis=1)):
+    if cut := int((requests < asked).any(axis=1).sum()):
         notes.append(f"cut the cores or memory of {counted(cut, 'task')} down to the largest machine's")
     if options.exact_estimates:
         notes.append(EXACT_NOTE)

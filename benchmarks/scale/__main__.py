@@ -51,7 +51,11 @@ def start_operator(group, ports, name):
         "clusters": [{"name": "it", "cluster": {"server": url}}],
         "users": [{"name": "it", "user": {"token": "unchecked"}}],
     }
-    config = {"extenderPort": ports.extender, "monitoringPort": ports.monitoring, "historyFolder": str(folder)}
+    config = {
+        "extenderPort": ports.extender,
+        "monitoringPort": ports.monitoring,
+        "historyFolder": str(folder),
+    }
     config["usage"] = {"source": "prometheus", "prometheus": {"url": url}}
     (folder / "kubeconfig").write_text(json.dumps(kubeconfig))
     (folder / "config.yaml").write_text(json.dumps(config))

@@ -13,7 +13,12 @@ from trimtab.operator.api.client import GROUP, JSON_PATCH, OWN_API, VERSION
 
 KEPT_EVENTS, BOOKMARK_S = 100_000, 30
 EXPIRED = b'{"type":"ERROR","object":{"code":410,"message":"too old resource version"}}\n'
-_POLICIES = {"name": "schedulingpolicies", "singularName": "", "kind": "SchedulingPolicy", "namespaced": False}
+_POLICIES = {
+    "name": "schedulingpolicies",
+    "singularName": "",
+    "kind": "SchedulingPolicy",
+    "namespaced": False,
+}
 _OWN_VERSION = {"groupVersion": f"{GROUP}/{VERSION}", "version": VERSION}
 _DISCOVERY = {  # for kopf
     "/api": {"versions": []},
@@ -130,7 +135,10 @@ class ApiServer:
 
     def _write(self, collection, name, request, text):
         collection.writes += 1
-        old, change = collection.get(name) if name in collection.items else {}, msgspec.json.decode(text or "{}")
+        old, change = (
+            collection.get(name) if name in collection.items else {},
+            msgspec.json.decode(text or "{}"),
+        )
         if request.content_type == JSON_PATCH:  # the operator only replaces a whole status this way
             body = old | {"status": change[0]["value"]}
         elif not old and (request.method == "DELETE" or "resourceVersion" in change["metadata"]):

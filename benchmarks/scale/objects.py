@@ -140,7 +140,10 @@ def address(number):
 
 
 _IMAGES = [  # a kubelet lists its largest 50
-    {"names": [f"registry.example.com/team/image@sha256:{digest(at)}", f"team/image:{at}"], "sizeBytes": 2**28}
+    {
+        "names": [f"registry.example.com/team/image@sha256:{digest(at)}", f"team/image:{at}"],
+        "sizeBytes": 2**28,
+    }
     for at in range(50)
 ]
 

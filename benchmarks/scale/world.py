@@ -134,7 +134,9 @@ class World:
         workload = Workload(f"team-{number % 500}", f"service-{number}", number % KINDS)
         if learned:
             blanks = _blanks(workload.name, workload, objects.LONG_AGO)
-            self._api["workloadprofiles"].put_template(workload.name, self.kinds[workload.kind].profile, blanks)
+            self._api["workloadprofiles"].put_template(
+                workload.name, self.kinds[workload.kind].profile, blanks
+            )
         return workload
 
     def _replace_node(self):

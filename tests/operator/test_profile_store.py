@@ -65,14 +65,16 @@ def test_an_unchanged_profile_is_not_written_again(live):
     assert [path.rpartition("/")[2] for _, path, _ in writes] == ["web"]
 
 
-@pytest.mark.parametrize(("changes", "rewritten"), [({"formatVersion": 99}, False), ({"usage": "x"}, True)])
-def test_a_newer_profile_is_left_alone_and_a_damaged_one_is_replaced(live, caplog, changes, rewritten):
+@pytest.mark.parametrize(
+    ("changes", "written"), [({"formatVersion": 99}, []), ({"usage": "x"}, ["web.damaged", "web"])]
+)
+def test_a_newer_profile_is_left_alone_and_a_damaged_one_is_set_aside(live, caplog, changes, written):
     live.teach("web", usage(1))
     store, writes = store_of(live)
     store.changed(as_stored(document.encode(("default", "web"), live.profile("web")), **changes))
     asyncio.run(store.publish_due())
-    assert "Not loading WorkloadProfile default/web" in caplog.text
-    assert bool(writes) == rewritten
+    assert "WorkloadProfile default/web" in caplog.text
+    assert [path.rpartition("/")[2] for _, path, _ in writes] == written
 
 
 def test_a_workload_unseen_for_weeks_is_retired_and_a_running_one_is_not(live):

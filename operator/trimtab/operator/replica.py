@@ -192,6 +192,8 @@ class Operator:
         watch = Watch(self.api, path, kind, changed, deleted)
         self._keep(watch=watch.run)
         await watch.synced.wait()
+        if kind in (Node, Pod, Job):  # a leader must not act on an old picture of these
+            self.lease.watches.append(watch)
 
     async def _load_history(self) -> None:
         if self.source:

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 _Spec = TypeVar("_Spec")
 
-APPLY_AS_OWNER = {"fieldManager": "trimtab", "force": "true"}
+_APPLY_AS_OWNER = {"fieldManager": "trimtab", "force": "true"}
 SET_ASIDE = "trimtab.dev/set-aside"  # the label of a damaged object's copy
 
 
@@ -107,7 +107,7 @@ class Shelf:
         metadata = {key: value for key, value in (metadata | {"namespace": namespace}).items() if value}
         body = {"apiVersion": f"{GROUP}/{VERSION}", "kind": self._kind, "metadata": metadata, "spec": spec}
         path = self.path(namespace, metadata["name"])
-        await writer.write(self._write_kind, "PATCH", path, body, APPLY_PATCH, APPLY_AS_OWNER, urgent)
+        await writer.write(self._write_kind, "PATCH", path, body, APPLY_PATCH, _APPLY_AS_OWNER, urgent)
 
 
 def _aside(name: str) -> str:

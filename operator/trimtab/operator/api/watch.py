@@ -1,7 +1,7 @@
 """A paged list and watch of one kind.
 
 kopf spends 0.7 ms on an event, and loses the deletions that happen while it lists again. Here a thread
-reads and decodes, and the event loop receives each object, then the full set of UIDs after every list.
+reads and decodes, and the event loop hears of each change once: a list passes on only what is new or gone.
 """
 
 import asyncio
@@ -13,15 +13,14 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from trimtab.operator.api.client import Api, ApiError, Envelope, Event, events, pages
-from trimtab.operator.threads import off_loop
+from trimtab.operator.api.client import Api, ApiError, Cursor, Envelope, Event, events, pages
+from trimtab.operator.threads import in_turns, off_loop
 
 log = logging.getLogger(__name__)
 _Kind = TypeVar("_Kind")
 
-HANDOVER_OBJECTS = 25  # about a millisecond of the event loop
-LONGEST_PAUSE_S = 8.0
-GONE = 410
+LONGEST_PAUSE_S = 2.0
+_ENVELOPE = msgspec.json.Decoder(Envelope)
 
 
 @dataclass
@@ -32,7 +31,8 @@ class Watch(Generic[_Kind]):
     changed: Callable[[_Kind], None]
     deleted: Callable[[str], None]  # takes a UID
     synced: asyncio.Event = field(default_factory=asyncio.Event)
-    _uids: set[str] = field(default_factory=set)
+    behind: bool = True  # from any error until the next list is handed over
+    _versions: dict[str, str] = field(default_factory=dict)  # by UID, as handed over
 
     async def run(self) -> None:
         await off_loop(self._follow, asyncio.get_running_loop())
@@ -44,48 +44,54 @@ class Watch(Generic[_Kind]):
                 version = version or self._list(loop)
                 for event, envelope in events(self.api, self.path, version):
                     version, pause_s = envelope.metadata.version, 0.25
-                    self._hand_over(loop, event, envelope.metadata.uid)
+                    self._hand_over(loop, event, envelope.metadata)
             except (ApiError, msgspec.DecodeError) as error:
+                # A resumed watch does not say when it has caught up, and a list does.
+                self.behind, version, pause_s = True, "", min(2 * pause_s, LONGEST_PAUSE_S)
                 log.warning("Watching %s: %s", self.path, error)
-                if getattr(error, "status", GONE) in (GONE, 504):  # 504: the server is behind our version
-                    version = ""
-                pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
             time.sleep(pause_s)
 
     def _list(self, loop: asyncio.AbstractEventLoop) -> str:
-        listed = set()
+        unlisted = self._versions.copy()
         for page in pages(self.api, self.path):
-            items = page.items or []
-            for first in range(0, len(items), HANDOVER_OBJECTS):
-                some = items[first : first + HANDOVER_OBJECTS]
-                uids = [msgspec.json.decode(raw, type=Envelope).metadata.uid for raw in some]
-                listed.update(uids)
-                self._uids.update(uids)  # even if this list breaks off, the next must account for them
-                asyncio.run_coroutine_threadsafe(self._apply(self._decode(some)), loop).result()
-        for uid in self._uids - listed:
-            loop.call_soon_threadsafe(self.deleted, uid)
-        self._uids = listed
+            news = []
+            for raw in page.items or ():
+                meta = _ENVELOPE.decode(raw).metadata
+                if unlisted.pop(meta.uid, None) != meta.version:
+                    news.append((meta, raw))
+            _tell(loop, self.changed, self._decode(news))
+        for uid in unlisted:
+            del self._versions[uid]
+        _tell(loop, self.deleted, list(unlisted))
+        self.behind = False
         loop.call_soon_threadsafe(self.synced.set)
         return page.metadata.version
 
-    def _hand_over(self, loop: asyncio.AbstractEventLoop, event: Event, uid: str) -> None:
+    def _hand_over(self, loop: asyncio.AbstractEventLoop, event: Event, meta: Cursor) -> None:
         if event.type == "DELETED":
-            self._uids.discard(uid)
-            loop.call_soon_threadsafe(self.deleted, uid)
+            self._versions.pop(meta.uid, None)
+            loop.call_soon_threadsafe(self.deleted, meta.uid)
         elif event.type != "BOOKMARK":
-            self._uids.add(uid)
-            for item in self._decode([event.object]):
+            for item in self._decode([(meta, event.object)]):
                 loop.call_soon_threadsafe(self.changed, item)
 
-    def _decode(self, raws: Sequence[msgspec.Raw]) -> list[_Kind]:
+    def _decode(self, news: Sequence[tuple[Cursor, msgspec.Raw]]) -> list[_Kind]:
         items = []
-        for raw in raws:
+        for _, raw in news:
             try:
                 items.append(msgspec.json.decode(raw, type=self.kind))
             except msgspec.ValidationError as error:
                 log.warning("Skipping an unreadable object of %s: %s", self.path, error)
+        self._versions.update((meta.uid, meta.version) for meta, _ in news)
         return items
 
-    async def _apply(self, items: list[_Kind]) -> None:
-        for item in items:
-            self.changed(item)
+
+def _tell(loop: asyncio.AbstractEventLoop, listener: Callable[[_Kind], None], news: list[_Kind]) -> None:
+    """Returns when the event loop has heard it all."""
+
+    async def tell() -> None:
+        async for item in in_turns(news):
+            listener(item)
+
+    if news:
+        asyncio.run_coroutine_threadsafe(tell(), loop).result()

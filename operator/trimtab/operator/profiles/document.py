@@ -57,14 +57,16 @@ def path_of(key: WorkloadKey) -> str:
 
 
 def encode(key: WorkloadKey, workload: Record) -> dict[str, Any]:
-    usage = {name: _encode_axis(workload, axis) for axis, name in enumerate(AXES) if workload.evidence[axis]}
+    usage = {
+        name: _encode_axis(workload, axis) for axis, name in enumerate(AXES) if workload["evidence"][axis]
+    }
     spec = _Spec(
         FORMAT_VERSION,
         key[1],
-        float(workload.learned_s),
-        int(workload.hour),
-        _short(max(0.0, workload.life_s)),
-        int(workload.lives),
+        float(workload["learned_s"]),
+        int(workload["hour"]),
+        _short(max(0.0, workload["life_s"])),
+        int(workload["lives"]),
         usage,
     )
     return {
@@ -79,9 +81,9 @@ def decode(stored: Stored) -> tuple[WorkloadKey, Record]:
     """Raises `NewerFormatError`, or `InputError` if the object is damaged."""
     spec = decode_spec(stored.spec, _Spec, FORMAT_VERSION)
     workload = np.zeros(1, WORKLOAD)[0]
-    workload.known, workload.learned_s, workload.hour = True, spec.learned_at, spec.hour
-    workload.life_s, workload.lives = spec.life_seconds, spec.lives
-    workload.past_mean[:] = NO_SAMPLE
+    workload["known"], workload["learned_s"], workload["hour"] = True, spec.learned_at, spec.hour
+    workload["life_s"], workload["lives"] = spec.life_seconds, spec.lives
+    workload["past_mean"][:] = NO_SAMPLE
     for axis, name in enumerate(AXES):
         if name in spec.usage:
             _decode_axis(spec.usage[name], workload, axis)
@@ -93,16 +95,19 @@ def _short(value: float) -> float:
 
 
 def _encode_axis(workload: Record, axis: int) -> _Axis:
-    weight_s = workload.hour_weight_s[axis]
-    open_mean = workload.hour_sum[axis] / (weight_s or 1)
-    open_square = workload.hour_squares[axis] / (weight_s or 1)
-    means, deviations = workload.past_mean[axis].tolist(), np.sqrt(workload.past_variance[axis]).tolist()
+    weight_s = workload["hour_weight_s"][axis]
+    open_mean = workload["hour_sum"][axis] / (weight_s or 1)
+    open_square = workload["hour_squares"][axis] / (weight_s or 1)
+    means, deviations = (
+        workload["past_mean"][axis].tolist(),
+        np.sqrt(workload["past_variance"][axis]).tolist(),
+    )
     hours = range(WEEK_HOURS if max(means) >= 0 else 0)
     return _Axis(
-        _short(workload.level[axis]),
-        _short(workload.level_variance[axis] ** 0.5),
-        _short(workload.evidence[axis]),
-        _short(workload.level_weight_s[axis]),
+        _short(workload["level"][axis]),
+        _short(workload["level_variance"][axis] ** 0.5),
+        _short(workload["evidence"][axis]),
+        _short(workload["level_weight_s"][axis]),
         (float(weight_s), float(open_mean), float(open_square**0.5)),
         [_short(means[hour]) if means[hour] >= 0 else None for hour in hours],
         [_short(deviations[hour]) if means[hour] >= 0 else None for hour in hours],
@@ -110,12 +115,12 @@ def _encode_axis(workload: Record, axis: int) -> _Axis:
 
 
 def _decode_axis(stored: _Axis, workload: Record, axis: int) -> None:
-    workload.level[axis], workload.level_variance[axis] = stored.mean, stored.deviation**2
-    workload.evidence[axis], workload.level_weight_s[axis] = stored.evidence, stored.weight_seconds
+    workload["level"][axis], workload["level_variance"][axis] = stored.mean, stored.deviation**2
+    workload["evidence"][axis], workload["level_weight_s"][axis] = stored.evidence, stored.weight_seconds
     weight_s, mean, root_mean_square = stored.open_hour
-    workload.hour_weight_s[axis], workload.hour_sum[axis] = weight_s, weight_s * mean
-    workload.hour_squares[axis] = weight_s * root_mean_square**2
+    workload["hour_weight_s"][axis], workload["hour_sum"][axis] = weight_s, weight_s * mean
+    workload["hour_squares"][axis] = weight_s * root_mean_square**2
     means = [NO_SAMPLE if mean is None else mean for mean in stored.hourly_means]
     variances = [(deviation or 0) ** 2 for deviation in stored.hourly_deviations]
-    workload.past_mean[axis, : len(means)] = means
-    workload.past_variance[axis, : len(variances)] = variances
+    workload["past_mean"][axis, : len(means)] = means
+    workload["past_variance"][axis, : len(variances)] = variances

@@ -1,25 +1,22 @@
 """Keeps profiles and WorkloadProfile objects in step: the leader publishes, and every replica loads."""
 
 import asyncio
-import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from trimtab.operator.api.client import APPLY_PATCH, ApiError
-from trimtab.operator.api.stored import APPLY_AS_OWNER, NewerFormatError, Stored
+from trimtab.operator.api.stored import Shelf, Stored
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.cluster.tables import Tables, WorkloadKey
 from trimtab.operator.profiles import document
-from trimtab.scoring.errors import InputError
+from trimtab.operator.threads import in_turns
 from trimtab.scoring.jit import Record
 from trimtab.scoring.placement.task_vectors import MATERIAL_CHANGE
 from trimtab.scoring.resources import DAY_HOURS, HOUR_S, Floats
 from trimtab.scoring.state import WORKLOAD, replace_profile
-
-log = logging.getLogger(__name__)
 
 KEPT_S = 35.0 * DAY_HOURS * HOUR_S  # outlasts a monthly CronJob
 THIN_KEPT_S = 8.0 * DAY_HOURS * HOUR_S  # one-off pods must not fill etcd, but a weekly job has to come back
@@ -51,21 +48,17 @@ class ProfileStore:
         self._tables, self._writer = tables, writer
         self._keys: dict[str, WorkloadKey] = {}  # by UID
         self._published: dict[WorkloadKey, _Published] = {}
-        self._newer: dict[str, tuple[str, str]] = {}  # UID to namespace and name
+        self._shelf = Shelf("WorkloadProfile", "workloadprofiles", "profile")
 
     def has(self, key: WorkloadKey) -> bool:
         return key in self._published
 
     def changed(self, stored: Stored) -> None:
-        meta = stored.metadata
-        try:
-            key, profile = document.decode(stored)
-        except InputError as error:
-            log.warning("Not loading WorkloadProfile %s/%s: %s", meta.namespace, meta.name, error)
-            if isinstance(error, NewerFormatError):
-                self._newer[meta.uid] = (meta.namespace, meta.name)
+        if not (decoded := self._shelf.read(stored, document.decode)):
+            self._published.pop(self._keys.get(stored.metadata.uid, ("", "")), None)  # so it is due
             return
-        self._keys[meta.uid] = key
+        key, profile = decoded
+        self._keys[stored.metadata.uid] = key
         self._published[key] = _Published.of(profile)
         row = self._tables.workload_row(key)
         own = self._tables.state.workloads[row]
@@ -76,7 +69,7 @@ class ProfileStore:
 
     def deleted(self, uid: str) -> None:
         """Deleting a profile is how a user resets it."""
-        self._newer.pop(uid, None)
+        self._shelf.deleted(uid)
         if key := self._keys.pop(uid, None):
             self._published.pop(key, None)
             if (row := self._tables.workloads.by_key.get(key)) is not None:
@@ -104,8 +97,9 @@ class ProfileStore:
         for row in rows:
             tables.drop_workload(row)
         for key in keys:
-            if self._published.pop(key, None) and self._writer.lease.held:
-                await self._send(key, "DELETE")
+            if self._published.pop(key, None) and self._writer.lease.held and not self._is_newer(key):
+                with suppress(ApiError):
+                    await self._writer.write("profile", "DELETE", document.path_of(key), None, APPLY_PATCH)
 
     async def _due(self) -> list[WorkloadKey]:
         """What is worth a write, the longest unwritten first."""
@@ -114,29 +108,24 @@ class ProfileStore:
         workloads = self._tables.state.workloads[: self._tables.workloads.count]
         learned_s, levels = workloads["learned_s"].copy(), workloads["level"].copy()
         evidence: Floats = workloads["evidence"].max(axis=1)
-        protected = set(self._newer.values())
         due = []
-        for row, key in self._tables.workloads.keys.copy().items():
-            if row % 200 == 0:
-                await asyncio.sleep(0)
-            if not learned_s[row] or (protected and (key[0], document.object_name(key[1])) in protected):
+        async for row, key in in_turns(self._tables.workloads.keys.copy().items()):
+            if not learned_s[row]:
                 continue
             known = self._published.get(key)
-            if known is None or known.is_behind(learned_s[row], levels[row].tolist(), evidence[row]):
+            behind = known is None or known.is_behind(learned_s[row], levels[row].tolist(), evidence[row])
+            if behind and not self._is_newer(key):
                 due.append((known.learned_s if known else 0.0, key))
         return [key for _, key in sorted(due)]
 
     async def _write(self, key: WorkloadKey, workload: Record) -> None:
-        snapshot = _Published.of(workload)
-        if await self._send(key, "PATCH", document.encode(key, workload)):
-            self._published[key] = snapshot
-
-    async def _send(self, key: WorkloadKey, method: str, body: Any = None) -> bool:
-        """Whether the matter is settled, as it also is when the namespace has gone."""
-        path = document.path_of(key)
-        query = APPLY_AS_OWNER if body else {}
+        snapshot, spec = _Published.of(workload), document.encode(key, workload)["spec"]
         try:
-            await self._writer.write("profile", method, path, body, APPLY_PATCH, query)
+            await self._shelf.write(self._writer, key[0], document.object_name(key[1]), spec)
         except ApiError as error:
-            return error.status in (403, 404)
-        return True
+            if error.status not in (403, 404):  # these two mean that its namespace has gone
+                return
+        self._published[key] = snapshot
+
+    def _is_newer(self, key: WorkloadKey) -> bool:
+        return self._shelf.is_newer(key[0], document.object_name(key[1]))

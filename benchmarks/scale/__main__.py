@@ -67,7 +67,7 @@ def start_operator(group, ports, name):
 
 def time_start(group, ports, name, memory):
     started_s, operator = time.monotonic(), start_operator(group, ports, name)
-    memory.follow(operator._child.pid)
+    memory.follow(operator.pid)
     operator.wait_until(lambda: answers(f"http://{LOOPBACK}:{ports.monitoring}/readyz"), 900)
     ready_s, cpu_s = time.monotonic() - started_s, operator.cpu_s()
     wait_for(lambda: metrics_of(ports)["trimtab_usage_timestamp_seconds"], "a first reading", 300)

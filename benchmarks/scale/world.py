@@ -37,9 +37,10 @@ def template_of(body):
     return re.sub(rb"<(\w+)>", rb"%(\1)b", msgspec.json.encode(body))
 
 
-def new_kind(random):
+def new_kind(random, is_batch):
     usage = objects.TYPICAL_USAGE * random.lognormal(0, 0.6, 4)
     spec = objects.pod_spec({"cpu": f"{usage[0] * 2000:.0f}m", "memory": f"{usage[1] * 1.5 / 2**20:.0f}Mi"})
+    spec["restartPolicy"] = "OnFailure" if is_batch else "Always"
     meta, bound = objects.service_meta("<namespace>", "<workload>", "<name>"), spec | {"nodeName": "<node>"}
     running = objects.running_status(spec, "<since>")
     pods = {
@@ -59,7 +60,7 @@ class World:
     def __init__(self, api, nodes, pods, workloads):
         self.random, self._numbers = np.random.default_rng(0), itertools.count()
         self._api, self._pods = api.collections, api.collections["pods"]
-        self.kinds = [new_kind(self.random) for _ in range(KINDS)]
+        self.kinds = [new_kind(self.random, number % 10 == 0) for number in range(KINDS)]
         self.targets = {}  # each node's labels in Prometheus
         self.running = {}  # by pod: its workload, its node and its labels in Prometheus
         self._members = defaultdict(set)  # the pods of each node and of each workload

@@ -53,8 +53,9 @@ from trimtab.operator.queues.routes import QueueRoutes
 from trimtab.operator.queues.run_times import PATH as RUN_TIMES
 from trimtab.operator.queues.status import QUEUES, publish_statuses
 from trimtab.operator.queues.sweeps.gating import WithoutTasks
-from trimtab.operator.serving import Certificate, serve
+from trimtab.operator.serving import Certificate, serve, serve_remote_scheduler
 from trimtab.operator.threads import off_loop
+from trimtab.operator.untried import UntriedPods
 from trimtab.operator.usage.sources import open_source
 from trimtab.simcore.kube.objects import Job, Node, Pod
 
@@ -102,6 +103,7 @@ class Operator:
             # The scheduler skips an extender that is not there, which beats advice from half a cluster.
             extender = Extender(self.cluster, self.metrics, self.decisions, self.planner.jobs.planned_node)
             await serve(extender.app(), "127.0.0.1", self.config.extender_port)
+            self._start(serve_remote_scheduler(extender.app(), self.config.https))
             if self.config.https:
                 await self._serve_https(self.config.https)
             gc.freeze()  # else every full collection walks the whole cluster while a request waits
@@ -115,6 +117,7 @@ class Operator:
     async def _serve_monitoring(self) -> None:
         export_state(self.cluster, self.metrics)
         self.metrics.leader.set_function(lambda: self.lease.held)
+        self.metrics.ready.set_function(lambda: not self._waiting_for)
         self.metrics.deferred.set_function(lambda: len(self.backlog))
         monitoring = monitoring_app(self.metrics.registry, lambda: self._waiting_for)
         await serve(monitoring, self.config.monitoring_host, self.config.monitoring_port)
@@ -156,7 +159,8 @@ class Operator:
         )
         mirrors = (self.cluster.pods, backlog, self.decisions, self.signals, pending)
         others = (self.planner.jobs.holds, self.planner.jobs.crews, self.progress.tracker)
-        await self._follow("/api/v1/pods", Pod, *mirrors, *others)
+        untried = UntriedPods(self.config.scheduler_name, self.metrics)
+        await self._follow("/api/v1/pods", Pod, *mirrors, *others, untried)
         self._waiting_for = ["a first reading of usage"]
         self._keep(lease=self.lease.run, usage=self.collector.run)
         await asyncio.wait([self._tasks.create_task(self.collector.tried.wait())], timeout=FIRST_READING_S)

@@ -20,7 +20,7 @@ MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 TIMEOUT_S, LIST_S, WATCH_S = 10.0, 60.0, 240
-PAGE_OBJECTS = 500
+PAGE_OBJECTS = 200  # about 2 MB of pods, and splitting a page holds the GIL for 1 ms a megabyte
 
 _Kind = TypeVar("_Kind")
 

@@ -1,7 +1,6 @@
 """What a pod takes from a node's allocatable resources, counted as kube-scheduler counts it."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 from trimtab.scoring.errors import InputError
@@ -19,9 +18,11 @@ def quantities(mapping: Mapping[str, Any] | None) -> Amounts:
     """
     amounts = {}
     for name, text in (mapping or {}).items():
-        with suppress(InputError):
+        try:
             if (amount := parse_quantity(str(text))) >= 0:
                 amounts[name] = amount
+        except InputError:
+            continue
     return amounts
 
 
@@ -62,12 +63,15 @@ def _over_containers(pod: Pod, amounts_of: Callable[[Container], Amounts]) -> Am
 
 def _resized(pod: Pod, container: Container, field: str) -> Amounts:
     """While a resize is under way, a container holds the larger of its old and new sizes."""
-    wanted = quantities(getattr(container.resources, field))
+    stated = getattr(container.resources, field)
+    wanted = quantities(stated)
     statuses = pod.status.container_statuses
     if container.restart_policy == "Always":
         statuses += pod.status.init_container_statuses
     for status in statuses:
         if status.name == container.name and status.resources is not None:
+            if status.resources == container.resources and status.allocated_resources == stated:
+                break  # no resize, as for nearly every pod
             held = quantities(getattr(status.resources, field))
             if field == "requests":
                 held = _max(held, quantities(status.allocated_resources))
@@ -88,7 +92,10 @@ def _pod_level(mapping: Mapping[str, Any]) -> Amounts:
 
 
 def _sum(first: Amounts, second: Amounts) -> Amounts:
-    return first | {name: first.get(name, 0.0) + amount for name, amount in second.items()}
+    total = first.copy()
+    for name, amount in second.items():
+        total[name] = total.get(name, 0.0) + amount
+    return total
 
 
 def _max(first: Amounts, second: Amounts) -> Amounts:

@@ -15,7 +15,7 @@ from trimtab.scoring.errors import TrimtabError
 
 log = logging.getLogger(__name__)
 
-GIL_TURN_S = 0.0005  # by default a request would wait 5 ms behind each busy thread
+GIL_TURN_S = 0.0001  # a request waits this long for a busy thread after each of its system calls
 
 
 async def _run_until_signalled(operator: Operator) -> None:

@@ -1,9 +1,11 @@
 """Follows every pod that holds a node, whoever placed it, and those booked on the way there."""
 
 import math
+import sys
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+import msgspec
 
 from trimtab.operator.cluster.tables import Tables, WorkloadKey
 from trimtab.operator.usage.source import PodKey
@@ -18,8 +20,7 @@ from trimtab.simcore.kube.topology import data_location_of
 BOOKING_S = 10.0  # a binding that the watch has not shown by now has failed
 
 
-@dataclass(slots=True)
-class Placed:
+class Placed(msgspec.Struct, gc=False):  # or each full collection would walk every pod
     row: int
     key: PodKey
     workload: WorkloadKey
@@ -41,6 +42,10 @@ class Pods:
     @property
     def in_flight(self) -> int:
         return len(self._booked)
+
+    def row_of(self, uid: str) -> int | None:
+        """Of a pod that is bound."""
+        return placed.row if (placed := self._bound.get(uid)) else None
 
     def rows_of(self, uids: Iterable[str]) -> dict[str, int]:
         """Of those that are still bound."""
@@ -111,7 +116,7 @@ class Pods:
         row, node_row = self.enrol(pod), tables.node_row(pod.spec.node_name)
         ledger.bind(tables.state, tables.settings, row, node_row, bound_at_s(pod))
         workload = tables.workloads.keys[int(tables.state.pods["workload"][row])]
-        placed = Placed(row, (meta.namespace, meta.name), workload, pod.spec.host_network)
+        placed = Placed(row, (sys.intern(meta.namespace), meta.name), workload, pod.spec.host_network)
         self._bound[meta.uid] = self.by_key[placed.key] = placed
 
     def requests_of(self, pod: Pod) -> Floats:

@@ -78,7 +78,7 @@ class Forecaster:
             self.save(even_if_unchanged=True)
 
     async def warm_up(self) -> None:
-        await off_loop(_compile_kernels)
+        await off_loop(compile_forecasts)
         stored = await off_loop(self._volume.load)
         entries = [*self._planner.jobs.entries.values(), *self.pods.entries.values()]
         self.journal = await off_loop(Journal, stored, entries)
@@ -187,6 +187,6 @@ async def _attempt(duty: Callable[[], Awaitable[None]]) -> bool:
     return True
 
 
-def _compile_kernels() -> None:
+def compile_forecasts() -> None:
     one, none = np.zeros(1, np.int64), np.zeros(0, np.int64)
     predict(Model(), describe(Snapshot(0.0, 1.0, new_jobs(1), one, none, none)))

@@ -1,7 +1,10 @@
-"""What holds room on each node, and until when: bound pods, and the places of admitted pods."""
+"""What holds room on each node, and until when: bound pods, and the places of admitted pods.
+
+The pods of a node that have no end share one row, which keeps the copy that each pass takes small.
+"""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
@@ -17,7 +20,6 @@ from trimtab.scoring.resources import Floats
 from trimtab.scoring.state import MAX_COUNTED
 from trimtab.simcore.kube.identity import is_batch
 from trimtab.simcore.kube.objects import Meta, Pod, parse_time_s
-from trimtab.simcore.kube.requests import holds_capacity
 
 HOLD = record(
     used="?",
@@ -45,6 +47,8 @@ class Holds:
         self.table = Table(HOLD)
         self.newcomers = deque[Newcomer](maxlen=MAX_NEWCOMERS)  # from outside, since the last pass
         self._cluster, self._stir = cluster, stir
+        self._services: defaultdict[int, dict[str, int]] = defaultdict(dict)  # by node, the pods' rows by UID
+        self._service_nodes: dict[str, int] = {}  # by UID
 
     @property
     def node_rows(self) -> Mapping[str, int]:
@@ -52,26 +56,41 @@ class Holds:
 
     def changed(self, pod: Pod) -> None:
         """Call it after the cluster's own mirror of pods."""
-        meta, state = pod.metadata, self._cluster.tables.state
-        placed = self._cluster.pods.by_key.get((meta.namespace, meta.name))
-        if not holds_capacity(pod) or placed is None:
+        meta, pods = pod.metadata, self._cluster.tables.state.pods
+        pod_row = self._cluster.pods.row_of(meta.uid)
+        if pod_row is None:
             return self.deleted(meta.uid)
-        node, requests = state.pods["node"][placed.row], state.pods["requests"][placed.row]
+        node, requests = pods["node"].item(pod_row), pods["requests"][pod_row]
         gone_by_s = parse_time_s(meta.deletion_timestamp) or math.inf
         if (row := self.table.rows.by_key.get(meta.uid)) is not None:
             self.table.records["requests"][row], self.table.records["gone_by_s"][row] = requests, gone_by_s
             return None
-        limit_s = pod.spec.active_deadline_seconds or math.inf
+        limit_s, is_new = pod.spec.active_deadline_seconds or math.inf, meta.uid not in self._service_nodes
         estimate_s = math.nan if is_batch(pod) and limit_s == math.inf else limit_s
-        start_s = bound_at_s(pod)
-        self.table.put(meta.uid, node, requests, False, gone_by_s, start_s, estimate_s, limit_s)
-        if ADMITTED_BY not in meta.annotations:
+        if estimate_s == gone_by_s == math.inf:
+            self._service_nodes[meta.uid], self._services[node][meta.uid] = node, pod_row
+            self._add_up_services(node)
+        else:
+            self.deleted(meta.uid)
+            self.table.put(meta.uid, node, requests, False, gone_by_s, bound_at_s(pod), estimate_s, limit_s)
+        if is_new and ADMITTED_BY not in meta.annotations:
             self.newcomers.append(Newcomer(meta, pod.spec.node_name))
-        return self._stir()
+        return self._stir() if is_new else None
 
     def deleted(self, uid: str) -> None:
-        if self.table.drop(uid):
+        if (node := self._service_nodes.pop(uid, None)) is not None:
+            del self._services[node][uid]
+            self._add_up_services(node)
+        if self.table.drop(uid) or node is not None:
             self._stir()
+
+    def _add_up_services(self, node: int) -> None:
+        """Afresh each time, since a running sum would gather rounding errors."""
+        if rows := list(self._services[node].values()):
+            requests = self._cluster.tables.state.pods["requests"][rows].sum(axis=0)
+            self.table.put(node, node, requests, False, math.inf, 0.0, math.inf, math.inf)
+        else:
+            self.table.drop(node)
 
     def expect(self, pod_uid: str, start_s: float | None, estimate_s: float, limit_s: float) -> None:
         """Give a pod the times of its Job."""
@@ -93,9 +112,10 @@ def expected_ends_s(holds: Records, now_s: float, unknown_s: float) -> Floats:
     """Always in the future, because room is free only once its pod has gone."""
     estimate_s = np.where(np.isnan(holds["estimate_s"]), unknown_s, holds["estimate_s"])
     end_s = holds["start_s"] + estimate_s
-    for row in np.flatnonzero(end_s + WRAP_UP_S <= now_s).tolist():
-        start_s = holds["start_s"][row]
-        end_s[row] = start_s + corrected_s(estimate_s[row], holds["limit_s"][row], now_s - start_s)
+    overdue = np.flatnonzero(end_s + WRAP_UP_S <= now_s)
+    start_s = holds["start_s"][overdue]
+    times_s = (estimate_s[overdue].tolist(), holds["limit_s"][overdue].tolist(), (now_s - start_s).tolist())
+    end_s[overdue] = start_s + [corrected_s(*each) for each in zip(*times_s, strict=True)]
     leaving = np.isfinite(holds["gone_by_s"])
     end_s[leaving] = holds["gone_by_s"][leaving]
     end_s[leaving & (end_s + WRAP_UP_S <= now_s)] = np.nan  # stuck, as on a node that does not answer

@@ -55,7 +55,7 @@ def gather(pool: Pool, jobs: Jobs, cluster: Cluster, now_s: float) -> Inputs:
         members,
         cluster.tables.state.nodes["allocatable"][members.rows],
         waiting[waiting["used"] & (waiting["queue"] == hash(pool.name))],
-        holds[holds["used"] & np.isin(holds["node"], members.rows)],
+        holds.take(np.flatnonzero(holds["used"] & np.isin(holds["node"], members.rows))),  # a mask is slower
         pool.slowdowns.copy(),
         jobs.survey.ranks_s,
     )

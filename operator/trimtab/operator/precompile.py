@@ -1,0 +1,18 @@
+"""Fills the cache with every kernel that an operator uses. The image runs this when it is built."""
+
+import numpy as np
+
+from trimtab.operator.cluster.cluster import compile_kernels
+from trimtab.operator.forecasts.forecaster import compile_forecasts
+from trimtab.operator.profiles.history import learn_past
+from trimtab.operator.queues.passes import compile_planner
+from trimtab.operator.usage.source import HistoryPiece
+from trimtab.scoring.forecast.iterations import forecaster as iterations
+from trimtab.scoring.resources import AXIS_COUNT
+
+if __name__ == "__main__":
+    compile_kernels()
+    compile_planner()
+    compile_forecasts()
+    iterations.compile_kernels()
+    learn_past([HistoryPiece(np.ones(1), [("", "")], np.ones((1, 1, AXIS_COUNT)))], {})

@@ -12,7 +12,7 @@ from trimtab.operator.deferral.backlog import Backlog
 from trimtab.operator.deferral.gates import GATE, PLANNED_NODE
 from trimtab.operator.explain.decisions import Decisions
 from trimtab.operator.metrics import Metrics
-from trimtab.simcore.kube.objects import NodeSpec, Taint
+from trimtab.simcore.kube.objects import Condition, NodeSpec, PodStatus, Taint
 
 
 class Gatekeeper:
@@ -119,3 +119,18 @@ def test_a_pod_that_cannot_be_judged_is_let_go_and_holds_up_nobody(gates, live, 
         lambda pod, *rest: 1 / 0 if pod.metadata.name == odd else find_room(pod, *rest),
     )
     assert gates.released() == [(odd, None), (plain, "a")]
+
+
+def test_room_stays_booked_for_as_long_as_no_scheduler_binds_the_pod(gates, live):
+    sent = make_pod("uses6", cpu="6", batch=True)  # by an earlier leader
+    sent.metadata.annotations[PLANNED_NODE] = "a"
+    gates.backlog.changed(sent)
+    following = gates.submit("6")
+    for _ in range(3):
+        live.scrape({"a": usage(9)}, after_s=20)
+        assert gates.released() == []
+
+    refusal = PodStatus(conditions=(Condition("PodScheduled", "False", "Unschedulable"),))
+    gates.backlog.changed(msgspec.structs.replace(sent, status=refusal))
+    live.scrape({"a": usage(9)}, after_s=20)
+    assert gates.released() == [(following, "a")]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from trimtab.operator.cluster.nodes import constraints_of
-from trimtab.operator.deferral.gates import is_gated
+from trimtab.operator.deferral.gates import PLANNED_NODE, is_gated
 from trimtab.simcore.kube.identity import workload_of
 from trimtab.simcore.kube.objects import Pod, parse_time_s
 from trimtab.simcore.kube.requests import effective_requests
@@ -23,6 +23,15 @@ class Waiting:
     likeness: Hashable = field(compare=False)
 
 
+@dataclass(slots=True)
+class Sent:
+    """Released for a node, by any leader, and still waiting for its turn in kube-scheduler."""
+
+    pod: Pod
+    node: str
+    booked_s: float = 0.0
+
+
 class Backlog:
     def __init__(self, stirred: asyncio.Event) -> None:
         self._stirred = stirred
@@ -30,6 +39,7 @@ class Backlog:
         self._groups: dict[Hashable, list[Waiting]] = {}  # heaps, from which the departed are dropped lazily
         self._taken: set[str] = set()  # on their way out, though the watch may still show them gated
         self._arrivals = 0
+        self.sent: dict[str, Sent] = {}  # by UID
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -38,6 +48,8 @@ class Backlog:
         uid = pod.metadata.uid
         if not is_gated(pod) or pod.metadata.deletion_timestamp:
             self.deleted(uid)
+            if (node := pod.metadata.annotations.get(PLANNED_NODE)) and _awaits_its_turn(pod):
+                self.sent[uid] = Sent(pod, node)
         elif len(pod.spec.scheduling_gates) > 1:
             return  # room given to a pod that someone else holds would go unused
         elif uid not in self._taken:
@@ -50,6 +62,7 @@ class Backlog:
 
     def deleted(self, uid: str) -> None:
         self._taken.discard(uid)
+        self.sent.pop(uid, None)
         if waiting := self._waiting.pop(uid, None):
             self.oldest_like(waiting)
 
@@ -81,6 +94,11 @@ class Backlog:
         self.deleted(waiting.pod.metadata.uid)
         self._waiting[waiting.pod.metadata.uid] = waiting
         heapq.heappush(self._groups.setdefault(waiting.likeness, []), waiting)
+
+
+def _awaits_its_turn(pod: Pod) -> bool:
+    is_settled = pod.spec.node_name or pod.metadata.deletion_timestamp or pod.status.phase == "Failed"
+    return not is_settled and not any(each.reason == "Unschedulable" for each in pod.status.conditions)
 
 
 def _likeness(pod: Pod) -> Hashable:

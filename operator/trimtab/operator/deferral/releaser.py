@@ -10,6 +10,7 @@ from trimtab.operator.api.client import STRATEGIC_PATCH, ApiError, pod_path
 from trimtab.operator.api.events import Events
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.cluster.pods import BOOKING_S
 from trimtab.operator.deferral.backlog import Backlog, Waiting
 from trimtab.operator.deferral.gates import lifting
 from trimtab.operator.explain.decisions import Decisions
@@ -53,6 +54,7 @@ class Releaser:
                         await stirred.wait()
 
     async def release_what_fits(self, writes: asyncio.TaskGroup) -> None:
+        await self._renew_bookings()
         line, first = self._backlog.oldest_of_each_kind(), True
         heapq.heapify(line)
         while line and self._writer.lease.held:
@@ -74,6 +76,14 @@ class Releaser:
                 first = False
             elif following := self._backlog.oldest_like(waiting):
                 heapq.heappush(line, following)
+
+    async def _renew_bookings(self) -> None:
+        """While no scheduler binds, as in a failover, the same room must not be given out again and again."""
+        for uid, sent in list(self._backlog.sent.items()):
+            if uid in self._backlog.sent and (now_s := time.time()) - sent.booked_s > BOOKING_S / 2:
+                self._cluster.book(sent.pod, sent.node, now_s)
+                sent.booked_s = now_s
+                await asyncio.sleep(0)
 
     def _judge(self, waiting: Waiting, rows: Ints, first: bool) -> tuple[str, str | None] | None:
         """Why the pod may go, and to which node if one has room. None while it has to wait."""

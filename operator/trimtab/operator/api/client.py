@@ -40,6 +40,11 @@ class ApiError(TrimtabError):
         super().__init__(message)
         self.status = status  # 0 when no answer came
 
+    @property
+    def is_outage(self) -> bool:
+        """The server is away or busy, so the same request may yet succeed. Any other error is a refusal."""
+        return self.status in (0, 429) or self.status >= 500
+
 
 class Cursor(msgspec.Struct):
     version: str = msgspec.field(default="", name="resourceVersion")
@@ -84,6 +89,12 @@ class Api:
         configuration.retries = False  # callers retry, each at its own pace
         configuration.connection_pool_maxsize = 16
         return cls(kubernetes.client.ApiClient(configuration))
+
+    @property
+    def token(self) -> str:
+        """Empty for a login by certificate."""
+        bearer = self.client.configuration.auth_settings().get("BearerToken", {})
+        return str(bearer.get("value") or "").rpartition(" ")[2]
 
     def call(
         self,

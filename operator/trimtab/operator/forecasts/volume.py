@@ -27,8 +27,15 @@ _DRAFTS = f".{'[0-9a-f]' * 32}.parquet"
 class Volume:
     def __init__(self, folder: Path | None) -> None:
         self._path = folder / FILE if folder else None  # none if nothing may be written
+        self.inherited = History()  # from another replica
+
+    def inherit(self, history: History) -> None:
+        self.inherited = _fuller(self.inherited, history)
 
     def load(self) -> History:
+        return _fuller(self._read(), self.inherited)
+
+    def _read(self) -> History:
         if not (path := self._path):
             return History()
         try:
@@ -36,10 +43,10 @@ class Volume:
                 draft.unlink()
             content = path.read_bytes()
             try:
-                return _decode(content)
+                return decode(content)
             except NewerFormatError:
                 raise
-            except (pa.ArrowException, OSError, InputError, LookupError, TypeError, ValueError) as error:
+            except InputError as error:
                 log.warning("Setting the wait history %s aside as %s: %s", path, SET_ASIDE, error)
                 path.replace(path.with_name(SET_ASIDE))
         except FileNotFoundError:
@@ -53,22 +60,42 @@ class Volume:
         """Returns false if it should be tried again. The last file then stays whole."""
         if not self._path:
             return True
-        columns = {name: np.ascontiguousarray(history.rows[name]) for name in EXAMPLE.names or ()}
-        columns |= dict(zip(map(_column, NAMES), np.ascontiguousarray(history.features.T), strict=True))
-        notes = {
-            "formatVersion": FORMAT_VERSION,
-            "until": history.until_s,
-            "calibration": history.calibration,
-        }
-        table = pa.table(columns, metadata={_NOTES: json.dumps(notes)})
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(self._path) as draft:
-                pq.write_table(table, draft, use_dictionary=False, write_page_checksum=True)
+                draft.write_bytes(encode(history))
         except (InputError, OSError) as error:
             log.warning("The wait history stays in memory for now: %s", error)
             return False
         return True
+
+
+def encode(history: History) -> bytes:
+    columns = {name: np.ascontiguousarray(history.rows[name]) for name in EXAMPLE.names or ()}
+    columns |= dict(zip(map(_column, NAMES), np.ascontiguousarray(history.features.T), strict=True))
+    notes = {
+        "formatVersion": FORMAT_VERSION,
+        "until": history.until_s,
+        "calibration": history.calibration,
+    }
+    table = pa.table(columns, metadata={_NOTES: json.dumps(notes)})
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, use_dictionary=False, write_page_checksum=True)
+    return bytes(sink.getvalue().to_pybytes())
+
+
+def decode(content: bytes) -> History:
+    """Raises `NewerFormatError`, or `InputError` if it is damaged."""
+    try:
+        return _decode(content)
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, LookupError, TypeError, ValueError) as error:
+        raise InputError(str(error)) from None
+
+
+def _fuller(*histories: History) -> History:
+    return max(histories, key=lambda history: (len(history.rows), history.until_s))
 
 
 def _decode(content: bytes) -> History:

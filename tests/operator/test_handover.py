@@ -1,0 +1,33 @@
+import asyncio
+from types import SimpleNamespace
+
+import numpy as np
+
+from trimtab.operator.forecasts.handover import history_route, inherit_history
+from trimtab.operator.forecasts.history import EXAMPLE, History
+from trimtab.operator.forecasts.volume import Volume, encode
+from trimtab.scoring.forecast.waits.features import NAMES
+
+
+def history_of(examples):
+    return History(np.zeros(examples, EXAMPLE), np.ones((examples, len(NAMES)), np.float32), 100.0)
+
+
+def inherit(volume, *bodies):
+    async def ask(*_):
+        return bodies
+
+    asyncio.run(inherit_history(volume, SimpleNamespace(ask=ask), "token"))
+    return volume
+
+
+def test_a_starting_replica_takes_the_fullest_history_that_it_can_read(tmp_path):
+    bodies = (encode(history_of(5)), encode(history_of(9))[:-20], encode(History()))
+    assert len(inherit(Volume(tmp_path), *bodies).load().rows) == 5
+    Volume(tmp_path).save(history_of(7))
+    assert len(inherit(Volume(tmp_path), *bodies).load().rows) == 7
+
+
+def test_a_replica_passes_on_what_it_inherited_before_it_has_warmed_up():
+    route = history_route(inherit(Volume(None), encode(history_of(5))), lambda: None)
+    assert len(inherit(Volume(None), asyncio.run(route.answer(None)).body).load().rows) == 5

@@ -56,26 +56,29 @@ def release(
     namespace: EveryNamespace = None,
     remove_webhook: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="First delete this webhook, so that nothing new is held."),
+        typer.Option(
+            metavar="NAME", help="For an uninstall: delete this webhook first, and wait while pods bind."
+        ),
     ] = None,
     context: Context = None,
 ) -> None:
     """Free the pods and Jobs that Trimtab holds, and name any that must stay. This needs no operator."""
-    from trimtab.operator.api.client import Api
     from trimtab.operator.deferral import gates
-    from trimtab.operator.queues.release import release_jobs
+    from trimtab.operator.uninstall import PatientApi, Release
 
-    api = Api.connect(context)
+    released = Release(PatientApi.connect(context), namespace)
     if remove_webhook:
-        gates.remove_webhook(api, remove_webhook)
-    released = release_jobs(api, namespace)  # first, so that no sweep gets new gated pods
-    pods, pod_errors = gates.release_all(api, namespace)
-    print(f"Released {counted(pods, 'pod')}.")
+        gates.remove_webhook(released.api, remove_webhook)
+    released.free()
+    unbound = released.drain() if remove_webhook else 0
+    print(f"Released {counted(len(released.pods), 'pod')}.")
     if released.jobs:
         print(f"Released {counted(released.jobs, 'Job')}.")
     for job, why in released.left:
         print(printable(f"Left {job.metadata.namespace}/{job.metadata.name} suspended. {why}"))
-    if errors := pod_errors + released.errors:
+    if unbound:
+        print(f"{counted(unbound, 'pod')} found no node in time, and will need another schedulerName.")
+    if errors := released.errors:
         raise TrimtabError(f"{len(errors):,} still held, the first because of {errors[0]}")
 
 

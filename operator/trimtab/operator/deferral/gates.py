@@ -32,8 +32,8 @@ def lifting(pod: Pod, planned_node: str | None = None) -> dict[str, Any]:
     }
 
 
-def release_all(api: Api, namespace: str | None = None) -> tuple[int, list[ApiError]]:
-    """Lift every gate of ours, oldest first. Returns how many went, and why any did not."""
+def release_all(api: Api, namespace: str | None = None) -> tuple[set[str], list[ApiError]]:
+    """Lift every gate of ours, oldest first. Returns the freed pods' UIDs, and why any did not."""
 
     def lift(pod: Pod) -> ApiError | None:
         try:
@@ -44,12 +44,11 @@ def release_all(api: Api, namespace: str | None = None) -> tuple[int, list[ApiEr
             return error
         return None
 
-    pods = sorted(
-        filter(is_gated, _unplaced(api, namespace)), key=lambda pod: pod.metadata.creation_timestamp
-    )
+    pods = sorted(filter(is_gated, unplaced(api, namespace)), key=lambda pod: pod.metadata.creation_timestamp)
     with ThreadPoolExecutor(_PARALLEL_WRITES) as threads:
-        errors = [error for error in threads.map(lift, pods) if error]
-    return len(pods) - len(errors), [error for error in errors if not _is_overtaken(error)]
+        errors = list(threads.map(lift, pods))
+    freed = {pod.metadata.uid for pod, error in zip(pods, errors, strict=True) if not error}
+    return freed, [error for error in errors if error and not _is_overtaken(error)]
 
 
 def remove_webhook(api: Api, name: str) -> None:
@@ -67,6 +66,6 @@ def _is_overtaken(error: ApiError) -> bool:
     return error.status == 404 or (error.status in (409, 422) and names_the_uid)
 
 
-def _unplaced(api: Api, namespace: str | None) -> Iterator[Pod]:
+def unplaced(api: Api, namespace: str | None) -> Iterator[Pod]:
     items = api.items(collection_path("/api/v1", "pods", namespace), {"fieldSelector": "spec.nodeName="})
     return (msgspec.convert(item, Pod) for item in items)

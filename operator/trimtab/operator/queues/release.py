@@ -36,14 +36,14 @@ def release_jobs(api: Api, namespace: str | None = None) -> Released:
     return Released(len(free) - len(errors), [error for error in errors if error.status != 404], left)
 
 
-def _stage_of(job: Job) -> Stage:
+def stage_anywhere(job: Job) -> Stage:
     """Only the operator knows its scheduler's name, so any will do."""
     return marks.stage_of(job, job.spec.template.spec.scheduler_name)
 
 
 def _is_held(job: Job) -> bool:
     stages = (Stage.WAITING, Stage.OFFERED, Stage.WITHDRAWN, Stage.SHREDDING)
-    return marks.QUEUE in job.metadata.labels and _stage_of(job) in stages
+    return marks.QUEUE in job.metadata.labels and stage_anywhere(job) in stages
 
 
 def _reason_to_stay(job: Job, graph: Graph) -> str | None:

@@ -17,6 +17,7 @@ RESTART_S = 2.0
 
 async def keep_up(metrics: Metrics, name: str, duty: Callable[[], Awaitable[None]]) -> None:
     """Run a duty until it returns, starting it again whenever it fails."""
+    metrics.failures.labels(name)  # increase() misses a failure that is its series' first sample
     while True:
         try:
             return await duty()

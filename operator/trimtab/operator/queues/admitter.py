@@ -24,12 +24,10 @@ from trimtab.simcore.kube.jobs import has_condition
 
 PARALLEL_WRITES = 8
 RETRY_S, REFUSED_S = 1.0, 60.0
+RECOVERY_S = 30.0  # what stopped the last leader may have stopped kube-scheduler and the Job controller too
+STRANDED_S = 5.0  # a pod that could bind on another of the planned nodes has done so by then
 _ROUTINE = ("BackingOff", AWAITS_IDLE_NODES[0], AWAITS_PREDECESSORS)  # obstacles that earn no Warning
 _STARTS = ("admitted", "offered", "opened")  # if one is refused, its room goes to other Jobs
-
-
-def is_refusal(error: ApiError) -> bool:
-    return 400 <= error.status < 500 and error.status != 429
 
 
 @dataclass
@@ -77,7 +75,8 @@ class Admitter:
         if entry.writing:
             return
         if entry.stage == Stage.ADMITTED and entry.admission:
-            self._roll_back_if_stuck(entry, entry.admission, spec, now_s)
+            if not self._requeue_if_stranded(entry, entry.admission, now_s):
+                self._roll_back_if_stuck(entry, entry.admission, spec, now_s)
         elif entry.stage == Stage.OFFERED and entry.admission:
             self._follow_offer(entry, entry.admission, spec, now_s)
         elif entry.stage == Stage.WITHDRAWN and entry.admission:
@@ -100,6 +99,17 @@ class Admitter:
             self.send(entry, "lapsed", offers.lapsing(entry.job, spec.start_timeout_seconds, now_s))
             self.warn(entry, "OfferLapsed", f"No grant came within {spec.start_timeout_seconds:g} s.")
 
+    def _requeue_if_stranded(self, entry: Entry, admission: Admission, now_s: float) -> bool:
+        """With no pod running and a planned node lost, waiting is of no use, and the Job is not to blame."""
+        crew = self.jobs.crews.of(entry.uid)
+        is_idle = not crew.bound and now_s - min(crew.unbound.values(), default=now_s) > STRANDED_S
+        if lost := is_idle and not has_condition(entry.job, "Suspended") and self.jobs.lost_nodes(entry):
+            self.send(
+                entry, "rolled_back", marks.withdrawing(entry.job, admission, marks.retry_of(entry.job))
+            )
+            self.warn(entry, "RolledBack", f"It can no longer use {min(lost)}, and rejoins the queue.")
+        return bool(lost)
+
     def _roll_back_if_stuck(self, entry: Entry, admission: Admission, spec: QueueSpec, now_s: float) -> None:
         """Once a Job has started whole, it is taken back only if that stops no pod."""
         crew, scaling = self.jobs.crews.of(entry.uid), None if admission.nodes else spec.scaling
@@ -108,6 +118,8 @@ class Admitter:
         entry.started |= min(crew.unbound.values(), default=0.0) > entry.start_s + timeout_s
         since_s = min(crew.unbound.values(), default=now_s) if entry.started else entry.start_s
         if now_s - since_s < timeout_s or (entry.started and crew.bound):
+            return
+        if now_s - self.writer.lease.since_s < min(timeout_s, RECOVERY_S):
             return
         if has_condition(entry.job, "Suspended"):
             return  # the Job controller has yet to resume it, and to renew its start time
@@ -151,7 +163,7 @@ class Admitter:
             except ApiError as error:
                 if error.status in (404, 409):
                     return  # the watch is about to say what became of it
-                if is_refusal(error):
+                if not error.is_outage:
                     self.warn(entry, "WriteRefused", f"Trimtab could not change the Job: {error}"[:1000])
                     if action in _STARTS and is_current():
                         entry.not_before_s = time.time() + REFUSED_S

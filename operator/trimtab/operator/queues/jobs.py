@@ -14,10 +14,11 @@ from trimtab.operator.deferral.gates import PLANNED_NODE
 from trimtab.operator.harvest.opting import AWAITS_IDLE_NODES, harvests
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.crews import Crews
-from trimtab.operator.queues.entries import Entry, ask_of
+from trimtab.operator.queues.entries import Ask, Entry, ask_of
 from trimtab.operator.queues.graphs.graph import Graph
 from trimtab.operator.queues.graphs.survey import Survey
 from trimtab.operator.queues.holds import Holds
+from trimtab.operator.queues.lost_nodes import anywhere_in_pool, lost_nodes
 from trimtab.operator.queues.marks import MAX_GANG, Admission, Stage
 from trimtab.operator.queues.pools import Pools
 from trimtab.operator.queues.priorities import Priorities
@@ -135,6 +136,9 @@ class Jobs:
             return self.crews.join(pod).send(pod.metadata.uid, entry.admission.nodes, offered)
         return None
 
+    def lost_nodes(self, entry: Entry) -> set[str]:
+        return lost_nodes(entry, self._cluster.nodes)
+
     async def settle(self) -> None:
         """On return the tables agree with every event so far."""
         count = 0
@@ -159,7 +163,14 @@ class Jobs:
             if missing := hold_for_gang(self.holds, entry, crew, entry.admission, now_s):
                 self.watched[entry.uid] = entry
                 if not entry.admission.nodes:  # planned afresh, as new nodes take the place of imagined ones
-                    self._put_waiting(entry, missing, ALREADY_ADMITTED)
+                    self._put_waiting(entry, entry.ask, missing, ALREADY_ADMITTED)
+                elif lost := self.lost_nodes(entry):
+                    kept = sum(
+                        n for node, n in crew.vacancies(entry.admission.nodes).items() if node not in lost
+                    )
+                    if missing > kept:
+                        ask = anywhere_in_pool(entry, self._pools)
+                        self._put_waiting(entry, ask, missing - kept, ALREADY_ADMITTED)
         elif entry.stage == Stage.WAITING:
             self._line_up(entry, entry.ask.pods, now_s)
         elif entry.stage == Stage.SHREDDING:
@@ -197,12 +208,14 @@ class Jobs:
             if is_held and harvests(entry.job, pool.policy):
                 entry.obstacle = AWAITS_IDLE_NODES
             elif pods:
-                self._put_waiting(entry, pods, priority, not is_held or is_sweep(entry, pool.policy))
+                self._put_waiting(
+                    entry, entry.ask, pods, priority, not is_held or is_sweep(entry, pool.policy)
+                )
         if entry.obstacle:
             self.watched[entry.uid] = entry
 
-    def _put_waiting(self, entry: Entry, pods: int, priority: int, by_task: bool = False) -> None:
-        ask, estimate_s = entry.ask, task_estimate_s(entry) if by_task else entry.estimate_s
+    def _put_waiting(self, entry: Entry, ask: Ask, pods: int, priority: int, by_task: bool = False) -> None:
+        estimate_s = task_estimate_s(entry) if by_task else entry.estimate_s
         names = (hash(entry.queue), hash(ask.lineage.workload))
         turn = (entry.submit_s, entry.arrival, priority)
         self.waiting.put(entry.uid, entry, ask, *names, pods, ask.requests, *turn, estimate_s, by_task)

@@ -133,7 +133,7 @@ def stage_of(job: Job, scheduler_name: str) -> Stage:
 def admitting(job: Job, admission: Admission, pool_labels: Mapping[str, str]) -> Patch:
     """Unsuspend, with affinity for the planned nodes or, while those have no names, for the pool."""
     template = _template(
-        _narrowed(admission.own_affinity, admission.nodes, pool_labels), job.metadata.labels[QUEUE]
+        narrowed(admission.own_affinity, admission.nodes, pool_labels), job.metadata.labels[QUEUE]
     )
     return guarded(job, starting(job) | {ADMISSION: text(admission)}, suspend=False, template=template)
 
@@ -141,7 +141,7 @@ def admitting(job: Job, admission: Admission, pool_labels: Mapping[str, str]) ->
 def opening(job: Job, pool_labels: Mapping[str, str], now_s: float) -> Patch:
     """Unsuspend a sweep. Its template cannot change afterwards, so it is tied to the pool and to no node."""
     own, since = job.spec.template.spec.affinity.node_affinity.required, str(int(now_s))
-    template = _template(_narrowed(own, (), pool_labels), job.metadata.labels[QUEUE], since)
+    template = _template(narrowed(own, (), pool_labels), job.metadata.labels[QUEUE], since)
     return guarded(job, starting(job) | {SHREDDED: since}, suspend=False, template=template)
 
 
@@ -173,7 +173,7 @@ def starting(job: Job) -> dict[str, str | None]:
     return ERASED | {ADMISSION: None, OFFERED: None, SHREDDED: None, AFTER_DONE: done}
 
 
-def _narrowed(
+def narrowed(
     own: NodeSelector | None, nodes: Collection[str], pool_labels: Mapping[str, str]
 ) -> NodeSelector | None:
     terms = own.node_selector_terms if own else (NodeSelectorTerm(),)

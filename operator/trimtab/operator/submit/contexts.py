@@ -67,7 +67,7 @@ class ContextSite:
             yield
         except ApiError as error:
             cause = (
-                f"{self.context} does not answer: {error}" if is_outage(error) else f"{self.context}: {error}"
+                f"{self.context} does not answer: {error}" if error.is_outage else f"{self.context}: {error}"
             )
             failure = ApiError(cause, error.status)
             if not error.status:
@@ -84,10 +84,6 @@ class ContextSite:
                 if not error.status:
                     continue
             self._silence = None
-
-
-def is_outage(error: ApiError) -> bool:
-    return error.status in (0, 429) or error.status >= 500
 
 
 def connect(context: str, namespace: str) -> ContextSite:

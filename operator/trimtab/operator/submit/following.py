@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from trimtab.operator.api.client import ApiError
 from trimtab.operator.queues import marks
 from trimtab.operator.submit import record
-from trimtab.operator.submit.contexts import ContextSite, is_outage
+from trimtab.operator.submit.contexts import ContextSite
 from trimtab.operator.submit.protocol import Round, Site
 from trimtab.operator.submit.record import Submission
 from trimtab.scoring.errors import InputError, TrimtabError
@@ -52,7 +52,7 @@ def find_submissions(name: str, sites: Sequence[ContextSite]) -> list[Submission
         try:
             return site.jobs(name)
         except ApiError as error:
-            if is_outage(error):
+            if error.is_outage:
                 return error
             raise
 

@@ -10,7 +10,7 @@ import numpy as np
 from trimtab.operator.api.client import OWN_API, ApiError
 from trimtab.operator.queues import marks
 from trimtab.operator.submit import record
-from trimtab.operator.submit.contexts import ContextSite, is_outage
+from trimtab.operator.submit.contexts import ContextSite
 from trimtab.operator.submit.manifest import Manifest, Part, part_count, split
 from trimtab.operator.submit.record import Plan, Submission
 from trimtab.scoring.errors import InputError, TrimtabError
@@ -41,7 +41,7 @@ def start(
         sites[0].create(record.home_copy_of(submission, plan))
     except ApiError as error:
         doubt = f"\nIt may have been created. Before you submit again, try --resume {submission.name}"
-        raise TrimtabError(f"{error}{doubt if is_outage(error) else ''}") from None
+        raise TrimtabError(f"{error}{doubt if error.is_outage else ''}") from None
     note(f"Queueing job/{submission.name} in {', '.join(plan.sites)}, and waiting for offers.")
     return submission
 
@@ -83,7 +83,7 @@ def _survey(site: ContextSite, submission: Submission, parts: list[Part]) -> Sur
         cores, load_s = (float(queue["status"][key]) for key in ("cores", "loadSeconds"))
         shortfall = _shortfall(site, queue, msgspec.convert(parts[0].manifest, Job))
     except ApiError as error:
-        if is_outage(error):
+        if error.is_outage:
             return Survey(str(error))
         raise InputError(str(error)) from None
     return Survey(shortfall and f"{site.context}: {shortfall}", queue["metadata"]["uid"], cores, load_s)

@@ -5,7 +5,6 @@ import asyncio
 from trimtab.operator.api.client import MERGE_PATCH, ApiError
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.queues import marks
-from trimtab.operator.queues.admitter import is_refusal
 from trimtab.operator.queues.graphs.needs import done_text
 from trimtab.operator.queues.jobs import JOBS_PER_TURN, Jobs
 from trimtab.operator.queues.marks import AFTER_DONE, Stage
@@ -32,7 +31,7 @@ async def record_due(jobs: Jobs, writer: Writer) -> None:
             try:
                 await writer.write("job", "PATCH", marks.path_of(entry.job), patch, MERGE_PATCH)
             except ApiError as error:
-                if uid in graph.needs and not is_refusal(error):
+                if uid in graph.needs and error.is_outage:
                     graph.unrecorded[uid] = None
                     return
         if count % JOBS_PER_TURN == 0:

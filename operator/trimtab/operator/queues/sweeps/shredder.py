@@ -7,7 +7,7 @@ import time
 from trimtab.operator.api.client import STRATEGIC_PATCH, ApiError, pod_path
 from trimtab.operator.deferral.gates import lifting
 from trimtab.operator.queues import marks
-from trimtab.operator.queues.admitter import REFUSED_S, RETRY_S, Admitter, is_refusal
+from trimtab.operator.queues.admitter import REFUSED_S, RETRY_S, Admitter
 from trimtab.operator.queues.crews import Crew
 from trimtab.operator.queues.entries import Entry
 from trimtab.operator.queues.marks import Stage
@@ -52,7 +52,7 @@ class Shredder:
                     await self._writer.write("pod", "PATCH", path, patch, STRATEGIC_PATCH, urgent=True)
                 return self._admitter.metrics.job_writes.labels("task_started").inc()
             except ApiError as error:
-                refused = is_refusal(error) and error.status not in (404, 409)
+                refused = not error.is_outage and error.status not in (404, 409)
                 if refused and (entry := self._jobs.entries.get(job_uid)):
                     self._admitter.warn(
                         entry, "WriteRefused", f"Trimtab could not free a task: {error}"[:1000]

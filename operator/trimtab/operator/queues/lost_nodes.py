@@ -1,0 +1,30 @@
+"""A Job's template ties its pods to the planned nodes, and cannot change while it runs. Nodes can go."""
+
+from msgspec.structs import replace
+
+from trimtab.operator.cluster.nodes import Nodes, constraints_of
+from trimtab.operator.queues import marks
+from trimtab.operator.queues.entries import Ask, Entry
+from trimtab.operator.queues.marks import Stage
+from trimtab.operator.queues.pools import Pools
+from trimtab.simcore.kube.constraints import admits
+from trimtab.simcore.kube.objects import NodeSelector
+
+
+def lost_nodes(entry: Entry, nodes: Nodes) -> set[str]:
+    """Those planned for an admitted Job that have gone, or been cordoned or tainted."""
+    planned = entry.admission.nodes if entry.admission and entry.stage == Stage.ADMITTED else ()
+    spec = _with_affinity(entry.ask, None).spec if planned else entry.ask.spec  # a term for each node is slow
+    return {name for name in planned if name not in nodes.by_name or not admits(nodes.by_name[name], spec)}
+
+
+def anywhere_in_pool(entry: Entry, pools: Pools) -> Ask:
+    pool, own = pools.by_name.get(entry.queue), entry.admission and entry.admission.own_affinity
+    return _with_affinity(entry.ask, marks.narrowed(own or None, (), pool.spec.node_selector if pool else {}))
+
+
+def _with_affinity(ask: Ask, required: NodeSelector | None) -> Ask:
+    affinity = ask.spec.affinity
+    affinity = replace(affinity, node_affinity=replace(affinity.node_affinity, required=required))
+    spec = replace(ask.spec, affinity=affinity)
+    return ask._replace(spec=spec, constraints=constraints_of(spec))

@@ -56,6 +56,10 @@ rules:
   - apiGroups: [trimtab.dev]
     resources: [overloadmodels, runtimemodels]
     verbs: [list, watch, create, patch]
+  # To fetch the history of waits from another replica, which checks this right.
+  - apiGroups: [trimtab.dev]
+    resources: [histories]
+    verbs: [get]
 {{- range $duty, $role := dict "operator" (printf "%s-operator" $name) "scheduler" "system:kube-scheduler" "volumes" "system:volume-scheduler" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -25,9 +25,9 @@ class Peers:
         self._addresses, self._tls = addresses, tls
         self._leader: URL | None = None
 
-    async def ask(self, path: str, token: str) -> list[bytes]:
+    async def ask(self, path: str, token: str, timeout_s: float = TIMEOUT_S) -> list[bytes]:
         """The bodies of the replicas that answered."""
-        urls, timeout = await self._urls(), aiohttp.ClientTimeout(TIMEOUT_S)
+        urls, timeout = await self._urls(), aiohttp.ClientTimeout(timeout_s)
         async with aiohttp.ClientSession(headers={TOKEN_HEADER: token}, timeout=timeout) as session:
             bodies = await asyncio.gather(*(self._get(session, f"{url}{PREFIX}{path}") for url in urls))
         return [body for body in bodies if body]

@@ -71,8 +71,8 @@ class World:
             self._add_node(gpus=1)
         self._nodes = [self._add_node() for _ in range(nodes - GPU_NODES)]
         self._workloads = [self._add_workload(learned=True) for _ in range(workloads)]
-        for number in range(pods):
-            name = self._create(self._workloads[number % workloads], objects.LONG_AGO)
+        for number in range(pods):  # a list is sorted by name, so a workload's pods come together
+            name = self._create(self._workloads[number * workloads // pods], objects.LONG_AGO)
             self.bind(name, self._pick(self._nodes))
         self._turns = deque(self.random.permutation(list(self.running)).tolist())
         self._add_waiting_work()

@@ -97,6 +97,7 @@ class Operator:
         self._tasks = asyncio.TaskGroup()
 
     async def run(self) -> None:
+        gc.freeze()  # else each full collection during the lists walks every module
         async with self._tasks:
             await self._serve_monitoring()
             await self._catch_up()

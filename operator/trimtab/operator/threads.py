@@ -1,4 +1,4 @@
-"""Two ways to keep the event loop free for the scheduler: another thread, or short turns.
+"""Keeps the event loop free for the scheduler: long work takes short turns on it, or another thread.
 
 The threads are daemons, so that a call which hangs cannot hold up an exit.
 """
@@ -6,7 +6,7 @@ The threads are daemons, so that a call which hangs cannot hold up an exit.
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import ParamSpec, TypeVar
 
@@ -15,6 +15,10 @@ _Result = TypeVar("_Result")
 _Item = TypeVar("_Item")
 
 TURN_S = 0.0003  # a call from the scheduler waits behind about three turns
+RIGHT_OF_WAY_S = 0.004  # enough for a call and the one that follows it
+UNDISTURBED_S = 0.002  # so a scheduler that never rests slows a thread down three times at most
+
+_called_s = 0.0  # one for the process, like the GIL
 
 
 async def off_loop(
@@ -41,3 +45,20 @@ async def in_turns(items: Iterable[_Item]) -> AsyncIterator[_Item]:
         if time.perf_counter() >= until_s:
             await asyncio.sleep(0)
             until_s = time.perf_counter() + TURN_S
+
+
+def claim_right_of_way() -> None:
+    """The scheduler has called. Each system call of the answer would lose the GIL to a busy thread."""
+    global _called_s
+    _called_s = time.perf_counter()
+
+
+def giving_way(items: Iterable[_Item]) -> Iterator[_Item]:
+    """For a long loop on another thread: pause while the scheduler is being answered."""
+    resumed_s = 0.0
+    for item in items:
+        now_s = time.perf_counter()
+        if resumed_s + UNDISTURBED_S <= now_s < (free_s := _called_s + RIGHT_OF_WAY_S):
+            time.sleep(free_s - now_s)
+            resumed_s = time.perf_counter()
+        yield item

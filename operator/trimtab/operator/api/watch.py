@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from trimtab.operator.api.client import Api, ApiError, Cursor, Envelope, Event, events, pages
-from trimtab.operator.threads import in_turns, off_loop
+from trimtab.operator.threads import giving_way, in_turns, off_loop
 
 log = logging.getLogger(__name__)
 _Kind = TypeVar("_Kind")
@@ -55,7 +55,7 @@ class Watch(Generic[_Kind]):
         unlisted = self._versions.copy()
         for page in pages(self.api, self.path):
             news = []
-            for raw in page.items or ():
+            for raw in giving_way(page.items or ()):
                 meta = _ENVELOPE.decode(raw).metadata
                 if unlisted.pop(meta.uid, None) != meta.version:
                     news.append((meta, raw))
@@ -77,7 +77,7 @@ class Watch(Generic[_Kind]):
 
     def _decode(self, news: Sequence[tuple[Cursor, msgspec.Raw]]) -> list[_Kind]:
         items = []
-        for _, raw in news:
+        for _, raw in giving_way(news):
             try:
                 items.append(msgspec.json.decode(raw, type=self.kind))
             except msgspec.ValidationError as error:

@@ -1,7 +1,7 @@
 """The live cluster: what the watches, the usage source and the extender all work on."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from trimtab.operator.cluster.nodes import Nodes
 from trimtab.operator.cluster.pods import Pods
 from trimtab.operator.cluster.reserved import Reserved
 from trimtab.operator.cluster.tables import Tables
+from trimtab.operator.threads import giving_way
 from trimtab.operator.usage.source import Sample
 from trimtab.scoring import ledger, observation
 from trimtab.scoring.jit import Records
@@ -107,8 +108,8 @@ class Cluster:
             nothing = np.zeros((0, AXIS_COUNT))
             return observation.Reading(0.0, nothing, nothing, nothing)
         node_rows = [self.nodes.rows.get(name, -1) for name in sample.node_names]
-        placed = [self.pods.by_key.get(key) for key in sample.pod_keys]
-        pod_usage = _by_row([pod.row if pod else -1 for pod in placed], sample.pod_usage)
+        placed = [self.pods.by_key.get(key) for key in giving_way(sample.pod_keys)]
+        pod_usage = _by_row((pod.row if pod else -1 for pod in placed), sample.pod_usage)
         # A pod on the host's network reports the whole host's traffic.
         pod_usage[[pod.row for pod in placed if pod and pod.host_network], NETWORK] = np.nan
         node_usage, node_stall = _by_row(node_rows, sample.node_usage), _by_row(node_rows, sample.node_stall)
@@ -124,8 +125,9 @@ class Cluster:
         self.tables.stirred.set()
 
 
-def _by_row(rows: list[int], values: Floats) -> Floats:
-    arranged = np.full((max(rows, default=-1) + 2, AXIS_COUNT), np.nan)
+def _by_row(each_row: Iterable[int], values: Floats) -> Floats:
+    rows = np.fromiter(each_row, np.int64)
+    arranged = np.full((rows.max(initial=-1) + 2, AXIS_COUNT), np.nan)
     arranged[rows] = np.where(np.isfinite(values), values, np.nan).reshape(-1, AXIS_COUNT)
     return arranged[:-1]  # strangers went to row -1
 

@@ -14,7 +14,7 @@ from trimtab.scoring.resources import Floats
 from trimtab.scoring.state import LEFT, with_room
 from trimtab.simcore.kube.identity import is_batch, workload_of
 from trimtab.simcore.kube.objects import Pod, parse_time_s
-from trimtab.simcore.kube.requests import effective_requests, holds_capacity
+from trimtab.simcore.kube.requests import effective_requests, holds_capacity, sizes_of
 from trimtab.simcore.kube.topology import data_location_of
 
 BOOKING_S = 10.0  # a binding that the watch has not shown by now has failed
@@ -34,6 +34,8 @@ class Pods:
         self._booked: dict[str, tuple[int, float]] = {}  # UID to row and expiry, oldest first
         self._left: list[Placed] = []
         self.by_key: dict[PodKey, Placed] = {}  # the bound, and those that a reading may still show
+        self._last_sizes: object = None
+        self._last_requests = tables.counted({})
 
     @property
     def bound(self) -> int:
@@ -120,7 +122,11 @@ class Pods:
         self._bound[meta.uid] = self.by_key[placed.key] = placed
 
     def requests_of(self, pod: Pod) -> Floats:
-        return self._tables.counted(effective_requests(pod) | {"pods": 1})
+        """Not to be changed. Pods come in runs of their like, so the last answer often serves again."""
+        if (sizes := sizes_of(pod)) != self._last_sizes:
+            self._last_sizes = sizes
+            self._last_requests = self._tables.counted(effective_requests(pod) | {"pods": 1})
+        return self._last_requests
 
 
 def bound_at_s(pod: Pod) -> float:

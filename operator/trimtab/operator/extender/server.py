@@ -15,6 +15,7 @@ from trimtab.operator.deferral.gates import PLANNED_NODE
 from trimtab.operator.explain.decisions import Decisions
 from trimtab.operator.extender import wire
 from trimtab.operator.metrics import Metrics
+from trimtab.operator.threads import claim_right_of_way
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.placement.ranking import BEST, NO_OPINION
 from trimtab.simcore.kube.objects import Pod
@@ -86,6 +87,7 @@ class Extender:
             return web.json_response({"Error": cause}, status=status)
 
         async def handle(request: web.Request) -> web.Response:
+            claim_right_of_way()
             started_s = time.perf_counter()
             try:
                 if (request.content_length or 0) > wire.MAX_BODY_BYTES:

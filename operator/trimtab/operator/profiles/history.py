@@ -51,10 +51,12 @@ async def load_history(cluster: Cluster, store: ProfileStore, source: UsageSourc
 
 def _was_read(cluster: Cluster, store: ProfileStore) -> bool:
     """Profiles also come from the metrics API, and from a process that ended before history came."""
-    running, tables = {pod.workload for pod in cluster.pods.by_key.values()}, cluster.tables
-    rows = [tables.workload_row(key) for key in running if store.has(key)]
-    hours = (tables.state.workloads["past_mean"][rows, DISK : NETWORK + 1] >= 0).sum(axis=2)
-    return len(rows) >= STORED_ENOUGH * len(running) and bool((hours >= DAY_HOURS).any())
+    tables = cluster.tables
+    running = np.flatnonzero(tables.state.workloads["pods"]).tolist()
+    rows = [row for row in running if store.has(tables.workloads.keys[row])]
+    weeks = tables.state.workloads["past_mean"][:, DISK : NETWORK + 1]
+    has_a_day = any(((weeks[row] >= 0).sum(axis=1) >= DAY_HOURS).any() for row in rows)
+    return len(rows) >= STORED_ENOUGH * len(running) and has_a_day
 
 
 def learn_past(pieces: Iterable[HistoryPiece], live_pods: Mapping[PodKey, Placed]) -> Tables:

@@ -69,7 +69,10 @@ class Holds:
         estimate_s = math.nan if is_batch(pod) and limit_s == math.inf else limit_s
         if estimate_s == gone_by_s == math.inf:
             self._service_nodes[meta.uid], self._services[node][meta.uid] = node, pod_row
-            self._add_up_services(node)
+            if is_new and (shared := self.table.rows.by_key.get(node)) is not None:
+                self.table.records["requests"][shared] += requests
+            else:
+                self._add_up_services(node)
         else:
             self.deleted(meta.uid)
             self.table.put(meta.uid, node, requests, False, gone_by_s, bound_at_s(pod), estimate_s, limit_s)
@@ -85,7 +88,7 @@ class Holds:
             self._stir()
 
     def _add_up_services(self, node: int) -> None:
-        """Afresh each time, since a running sum would gather rounding errors."""
+        """Afresh, since subtracting would leave rounding errors behind."""
         if rows := list(self._services[node].values()):
             requests = self._cluster.tables.state.pods["requests"][rows].sum(axis=0)
             self.table.put(node, node, requests, False, math.inf, 0.0, math.inf, math.inf)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import urllib3
 
+from trimtab.operator.threads import giving_way
 from trimtab.scoring.errors import TrimtabError
 
 MAX_BYTES = 256 * 2**20
@@ -48,8 +49,7 @@ def split_list(body: bytearray, item_start: re.Pattern[bytes]) -> tuple[bytes, I
         cuts.append(match.start())
 
     def pieces() -> Iterator[bytes]:
-        for start, end in zip(cuts, cuts[1:], strict=False):
-            time.sleep(0)  # hands the GIL to any thread that waits for it
+        for start, end in giving_way(zip(cuts, cuts[1:], strict=False)):
             yield b"[" + body[start:end].rstrip(b", \t\r\n") + b"]"
 
     return bytes(body[: cuts[0]] + body[cuts[-1] :] if cuts else body), pieces()

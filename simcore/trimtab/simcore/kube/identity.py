@@ -69,7 +69,10 @@ def is_batch(pod: Pod) -> bool:
 def controller_of(pod: Pod) -> Owner:
     """The owner that manages the pod; a blank one for a bare pod."""
     owners = pod.metadata.owner_references
-    return next((owner for owner in owners if owner.controller), owners[0] if owners else Owner())
+    for owner in owners:
+        if owner.controller:
+            return owner
+    return owners[0] if owners else Owner()
 
 
 def _workload_of_stem(stem: str) -> str:

@@ -160,7 +160,7 @@ class Termination(_Object, frozen=True):
     finished_at: Text = ""
 
 
-class ContainerState(_Object, frozen=True):
+class ContainerState(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):  # no null to remove
     terminated: Termination | None = None
 
 
@@ -255,4 +255,4 @@ def parse_time_s(text: str | None) -> float | None:
         moment = datetime.fromisoformat(text or "")
     except ValueError:
         return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

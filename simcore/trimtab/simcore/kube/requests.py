@@ -41,6 +41,13 @@ def effective_limits(pod: Pod) -> Amounts:
     return {name: limit and limit + overhead.get(name, 0.0) for name, limit in total.items()}
 
 
+def sizes_of(pod: Pod) -> object:
+    """All that its requests depend on. Comparing these is far quicker than working them out."""
+    spec, status = pod.spec, pod.status
+    stated = (spec.containers, spec.init_containers, spec.resources, spec.overhead)
+    return stated, status.container_statuses, status.init_container_statuses, _resize_is_infeasible(pod)
+
+
 def holds_capacity(pod: Pod) -> bool:
     """A bound pod counts until it has finished, even while it is being deleted."""
     return bool(pod.spec.node_name) and pod.status.phase not in ("Succeeded", "Failed")

@@ -9,7 +9,10 @@ import typer
 from trimtab.cli import forecast, live, operator
 from trimtab.cli.compare import compare
 from trimtab.cli.demo import demo
+from trimtab.cli.doctor import doctor
 from trimtab.cli.queue import queue
+from trimtab.cli.record import record
+from trimtab.cli.report import report
 from trimtab.cli.sandbox import sandbox
 from trimtab.cli.simulate import simulate
 from trimtab.cli.simulate_sites import simulate_sites
@@ -19,6 +22,9 @@ from trimtab.cli.validate import validate
 from trimtab.scoring.errors import TrimtabError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(doctor)
+app.command()(record)
+app.command()(report)
 app.command()(operator.operator)
 app.command()(operator.reset)
 app.command()(live.explain)

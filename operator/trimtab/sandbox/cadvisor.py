@@ -47,6 +47,7 @@ class CadvisorExporter:
     """Calls `read_nodes` on its own thread at each scrape. A node left out is no longer reported."""
 
     def __init__(self, read_nodes: Callable[[], Iterable[NodeLoad]]) -> None:
+        self.other_lines: Callable[[], Iterable[str]] = tuple  # of another exporter, to share the scrape
         self._read_nodes = read_nodes
         self._read_at_ms = time.time_ns() // 10**6
         self._node_totals: dict[str, Floats] = {}
@@ -90,7 +91,9 @@ class CadvisorExporter:
         now_ms = time.time_ns() // 10**6
         elapsed_s, self._read_at_ms = (now_ms - self._read_at_ms) / 1000, now_ms
         lines = (line for node in self._read_nodes() for line in self._advance(node, elapsed_s))
-        return "".join(f"{line} {now_ms}\n" for line in lines)
+        usage = "".join(f"{line} {now_ms}\n" for line in lines)
+        # Without a time of its own, a series is marked stale as soon as a scrape lacks it.
+        return usage + "".join(f"{line}\n" for line in self.other_lines())
 
     def _advance(self, node: NodeLoad, elapsed_s: float) -> Iterator[str]:
         demand = np.nansum([node.background, *node.pods.values()], axis=0)
@@ -106,9 +109,9 @@ class CadvisorExporter:
         self._stalled_s[node.name] = stalled_s
         self._pod_totals[node.name] = pods
 
-        labels = _format({"id": "/", "node": node.name})
+        labels = format_labels({"id": "/", "node": node.name})
         for name, axis, share, own in USAGE_SERIES:
-            yield f"{name}{{{labels}{_format(own)}}} {root[axis] * share}"
+            yield f"{name}{{{labels}{format_labels(own)}}} {root[axis] * share}"
         for axis, resource in _PRESSURES.items():
             yield f"container_pressure_{resource}_waiting_seconds_total{{{labels}}} {stalled_s[axis]}"
         yield f"container_oom_events_total{{{labels}}} {self._oom_kills[node.name]}"
@@ -136,13 +139,13 @@ def pod_cgroups(key: PodKey, run: str) -> tuple[dict[str, str], dict[str, str], 
 @lru_cache(maxsize=2**16)
 def _pod_series(node: str, key: PodKey) -> tuple[list[tuple[str, int, float]], str]:
     """A pod's usage series with their axes and shares, and the labels of its container."""
-    total, sandbox, container = (_format(labels | {"node": node}) for labels in pod_cgroups(key, node))
+    total, sandbox, container = (format_labels(labels | {"node": node}) for labels in pod_cgroups(key, node))
     usage = []
     for name, axis, share, own in USAGE_SERIES:
         shares = {sandbox: share} if axis == NETWORK else {total: share, container: share}
         if axis in (CPU, MEMORY):
             shares[sandbox] = 0.0
-        usage += [(f"{name}{{{labels}{_format(own)}}}", axis, part) for labels, part in shares.items()]
+        usage += [(f"{name}{{{labels}{format_labels(own)}}}", axis, part) for labels, part in shares.items()]
     return usage, container
 
 
@@ -153,6 +156,6 @@ def _accumulate(totals: Floats, delivered: Floats, elapsed_s: float) -> Floats:
     return advanced
 
 
-def _format(labels: Mapping[str, str]) -> str:
+def format_labels(labels: Mapping[str, str]) -> str:
     escapes = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
     return "".join(f'{name}="{value.translate(escapes)}",' for name, value in labels.items())

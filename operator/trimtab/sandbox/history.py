@@ -4,7 +4,8 @@ The protobuf is laid out by hand: numpy fills in all of a series' samples at onc
 library would need a Python object for each of many millions.
 """
 
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 
 import cramjam
 import numpy as np
@@ -12,6 +13,7 @@ import urllib3
 
 from trimtab.operator.usage.source import HistoryPiece, PodKey
 from trimtab.sandbox.cadvisor import USAGE_SERIES, pod_cgroups
+from trimtab.sandbox.state_metrics import Gauge
 from trimtab.scoring.errors import InputError, TrimtabError
 from trimtab.scoring.resources import MEMORY, NETWORK, Floats
 
@@ -34,13 +36,32 @@ def write_history(url: str, past: HistoryPiece) -> None:
     if len(past.times_s) < 2 or np.any(np.diff(past.times_s) <= 0):
         raise InputError("a history needs two or more times, in ascending order")
     edges_s = np.concatenate([[2 * past.times_s[0] - past.times_s[1]], past.times_s])
+    pods = enumerate(past.pod_keys)
+    _write(url, (series for at, key in pods for series in _encode_pod(key, edges_s, past.pod_usage[:, at])))
+
+
+def write_gauges(url: str, gauges: Iterable[tuple[Gauge, Floats]]) -> None:
+    """Store series that had one value at each of their times."""
+
+    def encoded(gauge: Gauge, times_s: Floats) -> bytes:
+        samples = _timed_samples(times_s)
+        samples["value"] = gauge.value
+        labels = {key: text for key, text in gauge.labels.items() if text}
+        return _field(1, _encode_labels({"__name__": gauge.name, **labels}) + samples.tobytes())
+
+    _write(url, itertools.starmap(encoded, gauges))
+
+
+def _write(url: str, series: Iterable[bytes]) -> None:
     request = bytearray()
     with urllib3.PoolManager(retries=False, timeout=120) as pool:
-        for column, key in enumerate(past.pod_keys):
-            request += b"".join(_encode_pod(key, edges_s, past.pod_usage[:, column]))
-            if len(request) >= _REQUEST_BYTES or column == len(past.pod_keys) - 1:
+        for each in series:
+            request += each
+            if len(request) >= _REQUEST_BYTES:
                 _send(pool, url, request)
                 request.clear()
+        if request:
+            _send(pool, url, request)
 
 
 def _encode_pod(key: PodKey, edges_s: Floats, usage: Floats) -> Iterator[bytes]:

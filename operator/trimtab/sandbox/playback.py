@@ -8,15 +8,18 @@ import random
 import re
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from trimtab.operator.usage.source import HistoryPiece
-from trimtab.sandbox.api import Manifest
-from trimtab.sandbox.history import write_history
+from trimtab.sandbox.api import Manifest, path_of
+from trimtab.sandbox.history import write_gauges, write_history
 from trimtab.sandbox.manifests import make_pod
 from trimtab.sandbox.nodes import declared_usage
+from trimtab.sandbox.past_state import past_gauges
 from trimtab.sandbox.sandbox import Sandbox
+from trimtab.sandbox.state_metrics import state_lines
 from trimtab.scoring.resources import AXIS_COUNT, Floats
 from trimtab.simcore.traces.model import GPU, NONE, Trace
 
@@ -30,7 +33,8 @@ class Playback:
     """Adds the trace's nodes when made. `present_s` is the moment of the trace that is now.
 
     With `frozen`, pods keep the demand that they had just before that moment, so nothing that
-    watches the sandbox can learn what came after it.
+    watches the sandbox can learn what came after it. Otherwise the cluster is one to live in, and also has
+    the series of kube-state-metrics, for `trimtab record`.
     """
 
     def __init__(self, sandbox: Sandbox, trace: Trace, present_s: float, *, frozen: bool = False) -> None:
@@ -47,6 +51,9 @@ class Playback:
             offered = self._quantities(nodes.allocatable[row]) | {"pods": str(nodes.max_pods[row])}
             sandbox.nodes.add(name, nodes.capacity[row].tolist(), labels=nodes.labels[row], resources=offered)
         sandbox.nodes.usage = self._demand
+        self._is_recordable = not frozen
+        if self._is_recordable:
+            sandbox.exporter.other_lines = partial(state_lines, sandbox.api)
 
     def write_past(self, since_s: float, progress: Callable[[float], object] = float) -> None:
         """Give Prometheus the usage of the pods that ran from `since_s` until the present.
@@ -59,14 +66,27 @@ class Playback:
         rows = rows[np.diff(self._trace.usage.offsets)[pods.series[rows]] > 0]  # unknown is not zero
         rows = rows[np.argsort(pods.submit_s[rows], kind="stable")]
         middles_s = np.arange(self._present_s - STEP_S / 2, since_s, -STEP_S)[::-1]
+        url = self._sandbox.prometheus.url
+        names: dict[int, str] = {}
         for done in range(0, len(rows), _PODS_PER_WRITE):
             progress(done / len(rows))
-            write_history(self._sandbox.prometheus.url, self._past(rows[done:][:_PODS_PER_WRITE], middles_s))
+            some = rows[done:][:_PODS_PER_WRITE]
+            write_history(url, past := self._past(some, middles_s))
+            names |= {int(row): name for row, (_, name) in zip(some, past.pod_keys, strict=True)}
+        if self._is_recordable:
+            manifests = {row: self._manifest(row, name, "default-scheduler") for row, name in names.items()}
+            nodes = [self._sandbox.api.get(path_of("nodes", name)) for name in self.node_names]
+            ends_s = middles_s + STEP_S / 2
+            write_gauges(url, past_gauges(self._trace, nodes, manifests, ends_s, self._shift_s))
 
     def pod(self, row: int, scheduler: str) -> Manifest:
         """A new pod like the trace's `row`, whose demand the nodes will play once it runs."""
-        pods, name = self._trace.pods, self._new_pod_name(row)
+        name = self._new_pod_name(row)
         self._row_of[name] = row
+        return self._manifest(row, name, scheduler)
+
+    def _manifest(self, row: int, name: str, scheduler: str) -> Manifest:
+        pods = self._trace.pods
         selector = pods.selector.codes[row]
         return make_pod(
             name,

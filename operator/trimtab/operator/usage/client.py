@@ -1,9 +1,11 @@
 """A small client for Prometheus's query API, and for the stores that imitate it."""
 
 import base64
+import math
 import re
 import ssl
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -58,6 +60,14 @@ class PrometheusClient:
 
     def query(self, expression: str, time_s: float | None = None) -> Iterator[list[Series]]:
         return self._ask("query", {"query": expression} | ({"time": f"{time_s:.3f}"} if time_s else {}))
+
+    def number(self, expression: str, time_s: float | None = None) -> float:
+        """The value of a query with one result, such as a count. Zero if it has none."""
+        texts = [series.value[1] for batch in self.query(expression, time_s) for series in batch]
+        with suppress(ValueError):
+            if math.isfinite(value := float(texts[0] if texts else 0)):
+                return value
+        raise QueryError("a value in the response is not a number")
 
     def query_range(self, expression: str, start_s: int, end_s: int, step_s: int) -> Iterator[list[Series]]:
         form = {"query": expression, "start": str(start_s), "end": str(end_s), "step": str(step_s)}

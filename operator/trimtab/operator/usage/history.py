@@ -18,16 +18,16 @@ _MAX_POD_STEPS = 1_000_000  # 32 MB of usage
 
 
 def read_history(
-    client: PrometheusClient, node_label: str, start_s: float, end_s: float
+    client: PrometheusClient, node_label: str, start_s: float, end_s: float, step_s: int = HISTORY_STEP_S
 ) -> Iterator[HistoryPiece]:
     """Yield the whole steps between two times. Pieces grow while they are small, and halve if refused."""
-    queries = history_queries(node_label)
-    step, last = math.ceil(start_s / HISTORY_STEP_S) + 1, math.floor(end_s / HISTORY_STEP_S)
+    queries = history_queries(node_label, step_s)
+    step, last = math.ceil(start_s / step_s) + 1, math.floor(end_s / step_s)
     count, ceiling = _FIRST_STEPS, _MAX_STEPS
     while step <= last:
         count = min(count, ceiling, last - step + 1)
         try:
-            piece = _read_piece(client, queries, step * HISTORY_STEP_S, count)
+            piece = _read_piece(client, queries, step * step_s, step_s, count)
         except TooLargeError:
             if count == 1:
                 raise
@@ -44,19 +44,21 @@ def pod_key(series: Series) -> PodKey:
     return series.metric.get("namespace", ""), series.metric.get("pod", "")
 
 
-def _read_piece(client: PrometheusClient, queries: list[Query], first_s: int, count: int) -> HistoryPiece:
-    times_s = first_s + HISTORY_STEP_S * np.arange(count, dtype=np.float64)
+def _read_piece(
+    client: PrometheusClient, queries: list[Query], first_s: int, step_s: int, count: int
+) -> HistoryPiece:
+    times_s = first_s + step_s * np.arange(count, dtype=np.float64)
     pods: Rows[PodKey] = Rows()
     cells = Cells()
     for query in queries:
         try:
-            for batch in client.query_range(query.expression, first_s, int(times_s[-1]), HISTORY_STEP_S):
+            for batch in client.query_range(query.expression, first_s, int(times_s[-1]), step_s):
                 rows = np.repeat(pods.number(map(pod_key, batch)), [len(series.values) for series in batch])
                 if count > 1 and count * len(pods) > _MAX_POD_STEPS:
                     raise TooLargeError("too many pods")
                 at_s = np.array([at for series in batch for at, _ in series.values])
                 values = np.array([float(value) for series in batch for _, value in series.values])
-                steps = np.rint((at_s - first_s) / HISTORY_STEP_S)
+                steps = np.rint((at_s - first_s) / step_s)
                 asked = (steps >= 0) & (steps < count)  # a caching proxy may widen the range
                 cells.add(rows[asked], steps[asked] * AXIS_COUNT + query.axis, values[asked])
         except QueryError as error:

@@ -44,6 +44,10 @@ def measured_at_query(node_label: str) -> str:
     return " or ".join(f"max by ({_target(node_label)}) (timestamp({each}))" for each in selectors)
 
 
+def pod_count_query() -> str:
+    return f"count(count by (namespace,pod) ({_MEMORY}{{{_CONTAINERS}}}))"
+
+
 def sample_queries(node_label: str, window_s: int) -> list[Query]:
     """Present usage. Each series carries `node_label` or `instance`, and pods `namespace` and `pod`."""
     window, target = f"[{window_s}s]", _target(node_label)
@@ -71,11 +75,11 @@ def sample_queries(node_label: str, window_s: int) -> list[Query]:
 
 def history_queries(node_label: str, step_s: int = HISTORY_STEP_S) -> list[Query]:
     """Each pod's mean usage while it ran in the `step_s` before each time. A step needs two scrapes."""
-    window = f"[{step_s}s]"
+    window, ending = f"[{step_s}s]", f"[{min(90_000, 300 * step_s)}ms]"
 
     def counter(each: str) -> str:
         # `rate` is right only for a series that spans the step; for the others, take the slope.
-        spanning = f"rate({each}{window}) and {each} offset {step_s}s and last_over_time({each}[90s])"
+        spanning = f"rate({each}{window}) and {each} offset {step_s}s and last_over_time({each}{ending})"
         return f"({spanning} or deriv({each}{window}) >= 0)"
 
     # A gauge's sample on the step's first instant belongs to the step before.

@@ -13,6 +13,7 @@ from trimtab.simcore.run import Run
 if TYPE_CHECKING:
     from trimtab.simcore.experiments.comparison import Comparison
     from trimtab.simcore.experiments.verdict import Verdict
+    from trimtab.simcore.review import Review
 
 
 def require_libraries() -> None:
@@ -28,6 +29,14 @@ def write_run_report(path: Path, run: Run, name: str) -> None:
     from trimtab.simcore.report.run_page import run_page
 
     write_page(path, run_page(run, name))
+
+
+def write_review_report(path: Path, review: "Review", name: str) -> None:
+    require_libraries()
+    from trimtab.simcore.report.page import write_page
+    from trimtab.simcore.report.review_page import review_page
+
+    write_page(path, review_page(review, name))
 
 
 def write_comparison_report(path: Path, comparison: "Comparison", verdict: "Verdict | None" = None) -> None:

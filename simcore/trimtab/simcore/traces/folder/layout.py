@@ -55,6 +55,8 @@ class Manifest(Document):
     """The date of second 0."""
     window_start: float | None = None
     """The second at which recording began."""
+    notes: tuple[str, ...] = Field(default=(), max_length=100)
+    """What was left out or assumed when the trace was made."""
 
     @field_validator("epoch")
     @classmethod

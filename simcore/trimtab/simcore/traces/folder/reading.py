@@ -26,6 +26,7 @@ from trimtab.simcore.traces.model import (
 from trimtab.simcore.traces.tables.cells import read_date_s
 from trimtab.simcore.traces.tables.reading import read_table
 from trimtab.simcore.traces.tables.table import Table
+from trimtab.simcore.wording import printable
 
 
 def read_folder(folder: Path) -> Trace:
@@ -76,7 +77,7 @@ def read_folder(folder: Path) -> Trace:
     ):
         if count := np.count_nonzero(among):
             notes.append(f"{path.name}: {count:,} {note}")
-    return replace(trace, notes=tuple(notes))
+    return replace(trace, notes=(*map(printable, manifest.notes), *notes))
 
 
 def _without_usage(pods: Pods, usage: Usage) -> tuple[Bools, Bools]:

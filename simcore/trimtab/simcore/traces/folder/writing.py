@@ -1,6 +1,6 @@
 """Write a trace as a folder of Parquet tables, leaving out optional columns that hold nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,8 +23,6 @@ def write_folder(trace: Trace, folder: Path) -> None:
     tables = {"nodes": _nodes(trace), "pods": _pods(trace), "usage": _usage(trace)}
     if len(trace.faults) or (folder / "faults.parquet").exists():
         tables["faults"] = fault_columns(trace)
-    epoch = None if trace.epoch_s is None else datetime.fromtimestamp(trace.epoch_s, UTC).isoformat()
-    manifest = layout.Manifest(version=layout.FORMAT_VERSION, epoch=epoch, window_start=trace.window_start_s)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -34,11 +32,47 @@ def write_folder(trace: Trace, folder: Path) -> None:
             path = folder / f"{name}.parquet"
             if rivals := [other.name for other in layout.table_files(folder, name) if other != path]:
                 raise InputError(f"{folder}: already has {rivals[0]}; remove it or choose another folder")
-            table = pa.table({title: pa.array(cells, from_pandas=True) for title, cells in columns.items()})
-            filled = [c for c in table.column_names if table[c].null_count < len(table) or not len(table)]
-            pq.write_table(table.select(filled), drafts.enter_context(replacing(path)), compression="zstd")
-        text = manifest.model_dump_json(indent=2, exclude_none=True, exclude_unset=True)
-        drafts.enter_context(replacing(folder / layout.MANIFEST)).write_text(text + "\n")
+            _write_table(columns, drafts.enter_context(replacing(path)))
+        _write_manifest(trace, (), drafts.enter_context(replacing(folder / layout.MANIFEST)))
+
+
+def write_parts(parts: Iterable[Trace], folder: Path) -> None:
+    """Write a trace that need not fit in memory into an existing folder.
+
+    Each part has other pods and their usage. The last one gives the nodes and the manifest, with its notes.
+    """
+    with ExitStack() as drafts:
+        manifest, nodes = (
+            drafts.enter_context(replacing(folder / name)) for name in (layout.MANIFEST, "nodes.parquet")
+        )
+        writers: dict[str, Any] = {}
+        for part in parts:
+            for name, table in (("pods", _table(_pods(part))), ("usage", _table(_usage(part)))):
+                if name not in writers:
+                    draft = drafts.enter_context(replacing(folder / f"{name}.parquet"))
+                    writer = pq.ParquetWriter(draft, table.schema, compression="zstd")
+                    writers[name] = drafts.enter_context(writer)
+                if len(table):
+                    writers[name].write_table(table)
+        _write_table(_nodes(part), nodes)
+        _write_manifest(part, part.notes, manifest)
+
+
+def _table(columns: dict[str, Any]) -> pa.Table:
+    return pa.table({title: pa.array(cells, from_pandas=True) for title, cells in columns.items()})
+
+
+def _write_table(columns: dict[str, Any], path: Path) -> None:
+    table = _table(columns)
+    filled = [c for c in table.column_names if table[c].null_count < len(table) or not len(table)]
+    pq.write_table(table.select(filled), path, compression="zstd")
+
+
+def _write_manifest(trace: Trace, notes: tuple[str, ...], path: Path) -> None:
+    epoch = None if trace.epoch_s is None else datetime.fromtimestamp(trace.epoch_s, UTC).isoformat()
+    manifest = layout.Manifest(epoch=epoch, window_start=trace.window_start_s, notes=notes)
+    left_out = {"description"} if notes else {"description", "notes"}
+    path.write_text(manifest.model_dump_json(indent=2, exclude_none=True, exclude=left_out) + "\n")
 
 
 def _nodes(trace: Trace) -> dict[str, Any]:

@@ -1,0 +1,37 @@
+"""Looks at a cluster before anything is installed. It only reads, and asks what the caller may do."""
+
+from trimtab.operator.api.client import Api
+from trimtab.operator.config import PrometheusConfig
+from trimtab.operator.doctor import cluster, series
+from trimtab.operator.doctor.checks import Check, attempt, failed
+from trimtab.operator.usage.client import PrometheusClient
+from trimtab.operator.usage.coverage import Coverage
+from trimtab.scoring.errors import TrimtabError
+
+
+def examine(
+    prometheus: PrometheusConfig, context: str | None, namespace: str
+) -> tuple[list[Check], Coverage | None]:
+    """A check that cannot be made says so, and the others go on."""
+    client = PrometheusClient(prometheus) if prometheus.url else None
+    api, aliases = None, None
+    try:
+        api = Api.connect(context)
+        checks = cluster.version(api)
+    except TrimtabError as error:
+        api, checks = None, [failed("cluster", "skipped", error, "version, permissions and neighbours")]
+    if api:
+        checks += attempt("install", lambda: cluster.permissions(api, namespace))
+        checks += attempt("neighbours", lambda: cluster.by_api_group(api))
+        checks += attempt(
+            "neighbours", lambda: cluster.by_workload(api), "Cluster Autoscaler and descheduler"
+        )
+        try:
+            aliases = cluster.node_aliases(api)
+        except TrimtabError as error:
+            checks.append(failed("nodes", "skipped", error, "the list of nodes"))
+    if client:
+        found, coverage = series.in_prometheus(prometheus, client, aliases)
+    else:
+        found, coverage = series.in_metrics_api(api, aliases)
+    return checks + found, coverage

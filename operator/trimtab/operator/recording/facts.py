@@ -1,0 +1,115 @@
+"""What is asked of kube-state-metrics' series, for one piece of the window at a time.
+
+A fact is a number about one pod, node or Job, told apart from its like by a few labels. All other labels are
+dropped, so the series of several replicas, or of one that has moved, fall together.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+from trimtab.operator.usage.client import PrometheusClient
+from trimtab.operator.usage.responses import QueryError
+
+Kind: TypeAlias = Literal["pod", "node", "job"]
+
+MAX_GLANCE_S = 30  # between two looks at which objects exist
+
+# A name comes back with a new UID when a StatefulSet replaces its pod. Jobs' series have no UID.
+_SUBJECT_LABELS = {"pod": ("namespace", "pod", "uid"), "node": ("node",), "job": ("namespace", "job_name")}
+_VALUE = "max_over_time(SERIES[SPAN])"
+_FIRST_SEEN = "min_over_time(timestamp(SERIES)[SPAN:GLANCE])"
+_LAST_SEEN = "max_over_time(timestamp(SERIES)[SPAN:GLANCE])"
+_FINISHED = 'min_over_time(timestamp(SERIES{phase=~"Succeeded|Failed"} == 1)[SPAN:GLANCE])'
+_EACH_VALUE = 'max_over_time(count_values by (namespace,job_name) ("at", SERIES)[SPAN:GLANCE])'
+_PLACE = "node|created_by_kind|created_by_name"
+_OURS = "annotation_trimtab_dev_.*"
+QUEUE_LABELS = ("label_trimtab_dev_queue", "label_kueue_x_k8s_io_queue_name")
+
+
+class Fact(NamedTuple):
+    kind: Kind
+    name: str
+    series: str
+    labels: str = ""  # a pattern for the names of those that are kept
+    reading: str = _VALUE
+
+
+FACTS = (
+    Fact("pod", "first_seen", "kube_pod_info", _PLACE, _FIRST_SEEN),
+    Fact("pod", "last_seen", "kube_pod_info", "", _LAST_SEEN),
+    Fact("pod", "created", "kube_pod_created"),
+    Fact("pod", "scheduled", "kube_pod_status_scheduled_time"),
+    Fact("pod", "completed", "kube_pod_completion_time"),
+    Fact("pod", "finished", "kube_pod_status_phase", "", _FINISHED),
+    Fact("pod", "restart_policy", "kube_pod_restart_policy", "type"),
+    Fact("pod", "requests", "kube_pod_container_resource_requests", "container|resource"),
+    Fact("pod", "limits", "kube_pod_container_resource_limits", "container|resource"),
+    Fact("pod", "init_requests", "kube_pod_init_container_resource_requests", "container|resource"),
+    Fact("pod", "init_containers", "kube_pod_init_container_info", "container|restart_policy"),
+    Fact("pod", "annotations", "kube_pod_annotations", _OURS),
+    Fact("pod", "selector", "kube_pod_nodeselectors", "nodeselector_.*"),
+    Fact("node", "first_seen", "kube_node_status_allocatable", "", _FIRST_SEEN),
+    Fact("node", "last_seen", "kube_node_status_allocatable", "", _LAST_SEEN),
+    Fact("node", "allocatable", "kube_node_status_allocatable", "resource"),
+    Fact("node", "labels", "kube_node_labels", "label_(?!kubernetes_io_hostname$).*"),
+    Fact("node", "annotations", "kube_node_annotations", _OURS),
+    Fact("node", "tainted_from", "kube_node_spec_taint", "key|value|effect", _FIRST_SEEN),
+    Fact("node", "tainted_until", "kube_node_spec_taint", "key|value|effect", _LAST_SEEN),
+    Fact("job", "created", "kube_job_created", "at", _EACH_VALUE),
+    Fact("job", "parallelism", "kube_job_spec_parallelism"),
+    Fact("job", "completions", "kube_job_spec_completions"),
+    Fact("job", "deadline", "kube_job_spec_active_deadline_seconds"),
+    Fact("job", "labels", "kube_job_labels", "|".join(QUEUE_LABELS)),
+    Fact("job", "annotations", "kube_job_annotations", _OURS),
+)
+
+# Each with a label that it has from version 2 on, unless the scrape's own labels have displaced it.
+NEEDED = {
+    "kube_pod_info": "uid",
+    "kube_pod_status_phase": "uid",
+    "kube_pod_container_resource_requests": "uid",
+    "kube_node_status_allocatable": "node",
+}
+
+
+class Reading(NamedTuple):
+    subject: str  # such as namespace/pod/uid
+    labels: dict[str, str]
+    value: float
+
+
+def read_fact(
+    client: PrometheusClient, fact: Fact, end_s: int, span_s: int, glance_s: int
+) -> Iterator[list[Reading]]:
+    expression = fact.reading.replace("SERIES", fact.series)
+    expression = expression.replace("SPAN", f"{span_s}s").replace("GLANCE", f"{glance_s}s")
+    kept, naming = re.compile(fact.labels), _SUBJECT_LABELS[fact.kind]
+    try:
+        for batch in client.query(expression, end_s):
+            yield [
+                Reading(
+                    "/".join(series.metric[label] for label in naming),
+                    {key: text for key, text in sorted(series.metric.items()) if kept.fullmatch(key)},
+                    value,
+                )
+                for series in batch
+                if math.isfinite(value := float(series.value[1])) and all(map(series.metric.get, naming))
+            ]
+    except QueryError as error:
+        raise type(error)(f"cannot read {fact.series}: {error}") from None
+    except ValueError:
+        raise QueryError(f"cannot read {fact.series}: a value is not a number") from None
+
+
+def flaws_of_series(client: PrometheusClient) -> list[str]:
+    """Why the present series cannot be recorded, if they cannot."""
+    flaws = [
+        f"no {series} with the label {label}"
+        for series, label in NEEDED.items()
+        if not client.number(f'count({series}{{{label}!=""}})')
+    ]
+    if client.number('count(kube_pod_info{exported_pod!=""} or kube_pod_info{exported_namespace!=""})'):
+        flaws.append("the scrape has renamed pod or namespace to exported_*; set honor_labels: true")
+    return flaws

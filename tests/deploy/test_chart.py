@@ -1,10 +1,13 @@
 import base64
+import json
 import re
 from importlib.metadata import version
 
 import pytest
 import yaml
+from scripts.chart_values import commented_keys
 
+from tests.chart import EXISTING_SCHEDULER, alerts, render
 from trimtab.operator.config import OperatorConfig, PrometheusConfig
 from trimtab.sandbox.helm import chart_folder, run_helm
 from trimtab.scoring.errors import TrimtabError
@@ -13,18 +16,13 @@ from trimtab.scoring.placement.ranking import EXTENDER_WEIGHT
 PROMETHEUS = {"source": "prometheus", "prometheus": {"url": "https://prometheus.monitoring:9090"}}
 
 
-def render(*values, server="v1.34.3", release="trimtab"):
-    arguments = ("--namespace", "ops", "--kube-version", server)
-    text = run_helm("template", release, chart_folder(), *arguments, values=values)
-    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(text) if each}
-
-
 def config_of(objects, program):
     return yaml.safe_load(objects["ConfigMap", f"trimtab-{program}"]["data"]["config.yaml"])
 
 
 def template_of(objects):
-    return objects["Deployment", "trimtab"]["spec"]["template"]
+    workload = objects.get(("Deployment", "trimtab")) or objects["StatefulSet", "trimtab"]
+    return workload["spec"]["template"]
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +54,7 @@ def test_the_scheduler_keeps_every_stock_plugin_and_can_do_without_the_extender(
 
 def test_the_operator_starts_first_in_a_pod_left_to_the_default_scheduler(default):
     pod = template_of(default)["spec"]
-    (operator,) = pod["initContainers"]
+    _, operator = pod["initContainers"]
     port = config_of(default, "operator")["monitoringPort"]
     assert "schedulerName" not in pod
     assert operator["restartPolicy"] == "Always"
@@ -73,10 +71,13 @@ def test_containers_have_no_privileges_but_kernels_can_be_cached(default):
             "readOnlyRootFilesystem": True,
             "capabilities": {"drop": ["ALL"]},
         }
-    operator = pod["initContainers"][0]
+    operator = pod["initContainers"][-1]
     cache = next(each["value"] for each in operator["env"] if each["name"] == "NUMBA_CACHE_DIR")
     volume = next(each["name"] for each in operator["volumeMounts"] if each["mountPath"] == cache)
     assert "emptyDir" in next(each for each in pod["volumes"] if each["name"] == volume)
+    filler = pod["initContainers"][0]
+    (mount,) = filler["volumeMounts"]
+    assert (mount["name"], filler["command"][-2:]) == (volume, [f"{cache}/.", mount["mountPath"]])
 
 
 @pytest.mark.parametrize("server", ["v1.33.4", "v1.33.4-eks-1a2b3c", "v1.33.4-gke.100", "v1.33.4+k3s1"])
@@ -103,7 +104,7 @@ def test_credentials_are_mounted_where_the_operator_looks_for_them():
     config = OperatorConfig.parse(config_of(objects, "operator"), "the chart").usage.prometheus
     pod = template_of(objects)["spec"]
     volume = next(each for each in pod["volumes"] if "projected" in each)
-    mount = next(each for each in pod["initContainers"][0]["volumeMounts"] if each["name"] == volume["name"])
+    mount = next(each for each in pod["initContainers"][-1]["volumeMounts"] if each["name"] == volume["name"])
     mounted = {
         f"{mount['mountPath']}/{item['path']}": (source["secret"]["name"], item["key"])
         for source in volume["projected"]["sources"]
@@ -125,9 +126,16 @@ def test_a_changed_configuration_restarts_the_pod_but_a_changed_policy_does_not(
 
 def test_monitoring_objects_are_optional_and_take_labels(default):
     wanted = {"enabled": True, "labels": {"release": "stack"}}
-    objects = render({"monitoring": {"serviceMonitor": wanted, "prometheusRule": wanted}})
+    objects = render(
+        {"monitoring": {"serviceMonitor": wanted, "prometheusRule": wanted, "dashboard": wanted}}
+    )
     added = objects.keys() - default.keys()
-    assert added == {("ServiceMonitor", "trimtab"), ("PrometheusRule", "trimtab")}
+    assert added == {
+        ("ServiceMonitor", "trimtab"),
+        ("PrometheusRule", "trimtab"),
+        ("ConfigMap", "trimtab-dashboard"),
+    }
+    assert json.loads(objects["ConfigMap", "trimtab-dashboard"]["data"]["trimtab.json"])["uid"] == "trimtab"
     assert all(objects[key]["metadata"]["labels"]["release"] == "stack" for key in added)
 
 
@@ -160,6 +168,9 @@ def test_the_longest_release_name_gives_valid_names():
         ({"usage": {"prometheus": {"url": "http://p"}}}, "set usage.source"),
         ({"scheduler": {"percentageOfNodesToScore": 101}}, "percentageOfNodesToScore"),
         ({"schedulerName": "default-scheduler"}, "default-scheduler is taken"),
+        ({"operator": {"image": {"digest": "latest"}}}, "digest"),
+        ({"operator": {"resources": {"limit": {}}}}, "limit"),
+        ({"monitoring": {"prometheusRule": {"enabled": True, "disabledAlerts": ["Typo"]}}}, "no alert Typo"),
     ],
 )
 def test_a_wrong_value_stops_the_install_and_is_named(values, cause):
@@ -167,14 +178,116 @@ def test_a_wrong_value_stops_the_install_and_is_named(values, cause):
         render(values)
 
 
-def test_the_history_is_on_an_empty_dir_unless_one_replica_is_given_a_claim(default):
-    def history_of(objects):
-        pod, folder = template_of(objects)["spec"], config_of(objects, "operator")["historyFolder"]
-        (name,) = (m["name"] for m in pod["initContainers"][0]["volumeMounts"] if m["mountPath"] == folder)
-        return next(volume for volume in pod["volumes"] if volume["name"] == name)
+def test_the_history_is_on_an_empty_dir_unless_each_replica_is_given_a_claim(default):
+    pod, folder = template_of(default)["spec"], config_of(default, "operator")["historyFolder"]
+    (name,) = (
+        each["name"] for each in pod["initContainers"][-1]["volumeMounts"] if each["mountPath"] == folder
+    )
+    assert "emptyDir" in next(volume for volume in pod["volumes"] if volume["name"] == name)
 
-    claimed = {"history": {"claimName": "waits"}}
-    assert "emptyDir" in history_of(default)
-    assert history_of(render(claimed))["persistentVolumeClaim"] == {"claimName": "waits"}
-    with pytest.raises(TrimtabError, match="needs replicas: 1"):
-        render(claimed, {"replicas": 2})
+    kept = render({"history": {"persistence": {"enabled": True, "storageClassName": "ssd"}}})
+    spec = kept["StatefulSet", "trimtab"]["spec"]
+    (claim,) = spec["volumeClaimTemplates"]
+    assert (spec["replicas"], claim["metadata"], claim["spec"]["storageClassName"]) == (
+        2,
+        {"name": name},
+        "ssd",
+    )
+    assert name not in [volume["name"] for volume in spec["template"]["spec"]["volumes"]]
+    assert ("Deployment", "trimtab") not in kept
+
+
+def test_two_replicas_stay_up_through_an_upgrade_and_one_through_a_drain(default):
+    spec, budget = (default[kind, "trimtab"]["spec"] for kind in ("Deployment", "PodDisruptionBudget"))
+    assert (spec["replicas"], spec["strategy"]["rollingUpdate"]["maxUnavailable"]) == (2, 0)
+    assert (budget["maxUnavailable"], budget["selector"]) == (1, spec["selector"])
+    assert ("PodDisruptionBudget", "trimtab") not in render({"replicas": 1})
+
+
+def test_the_usual_knobs_reach_the_pod_and_cannot_break_its_selector():
+    digest, variable = "sha256:" + "a" * 64, {"name": "NO_PROXY", "value": "*"}
+    container = {"image": {"digest": digest}, "extraEnv": [variable]}
+    spread = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}
+    labels = {"team": "007", "app.kubernetes.io/name": "other"}
+    knobs = {"podLabels": labels, "topologySpreadConstraints": [spread]}
+    objects = render(knobs, {"operator": container, "scheduler": container})
+    template, selector = template_of(objects), objects["Deployment", "trimtab"]["spec"]["selector"]
+    assert template["metadata"]["labels"].items() > (selector["matchLabels"] | {"team": "007"}).items()
+    assert template["spec"]["topologySpreadConstraints"] == [spread | {"labelSelector": selector}]
+    for each in template["spec"]["initContainers"][1:] + template["spec"]["containers"]:
+        assert (each["image"].partition("@")[2], each["env"][-1]) == (digest, variable)
+
+
+@pytest.mark.parametrize("values", [{}, EXISTING_SCHEDULER], ids=["own scheduler", "existing scheduler"])
+def test_the_network_policy_lets_through_every_port_that_is_served_or_probed(values):
+    objects = render(values)
+    pod, policy = template_of(objects)["spec"], objects["NetworkPolicy", "trimtab"]["spec"]
+    containers = pod["initContainers"][1:] + pod["containers"]
+    used = {each["livenessProbe"]["httpGet"]["port"] for each in containers}
+    used |= {
+        port["port"]
+        for (kind, _), each in objects.items()
+        if kind == "Service"
+        for port in each["spec"]["ports"]
+    }
+    assert {
+        port["port"] for rule in policy["ingress"] if "from" not in rule for port in rule["ports"]
+    } == used
+    assert {} in policy["egress"]
+
+
+def test_a_narrowed_network_policy_still_admits_progress_reports_and_other_replicas():
+    peers = [{"ipBlock": {"cidr": "10.0.0.0/28"}}]
+    narrow = {"monitoringFrom": peers, "controlPlaneFrom": peers, "egress": [{"to": peers}]}
+    policy = render({"networkPolicy": narrow})["NetworkPolicy", "trimtab"]["spec"]
+    api = [{"port": 8443}]
+    assert [rule for rule in policy["ingress"] if rule.get("from") != peers] == [{"ports": api}]
+    assert policy["egress"] == [{"ports": api, "to": [{"podSelector": policy["podSelector"]}]}, {"to": peers}]
+
+
+def test_beside_an_existing_scheduler_the_operator_runs_alone_and_cannot_bind():
+    objects = render(EXISTING_SCHEDULER)
+    pod = template_of(objects)["spec"]
+    assert ([each["name"] for each in pod["containers"]], len(pod["initContainers"])) == (["operator"], 1)
+    assert "restartPolicy" not in pod["containers"][0]
+    assert all(
+        each["roleRef"]["name"].startswith("trimtab") for each in objects.values() if "roleRef" in each
+    )
+    webhook = objects["MutatingWebhookConfiguration", "trimtab"]["webhooks"][0]
+    assert webhook["namespaceSelector"]["matchExpressions"][0]["values"] == ["ops", "kube-system"]
+
+
+def test_no_role_reaches_secrets_or_nodes_proxy(default):
+    resources = {
+        name for each in default.values() for rule in each.get("rules", ()) for name in rule["resources"]
+    }
+    assert "pods" in resources
+    assert not resources & {"*", "secrets", "nodes/proxy"}
+
+
+def test_alerts_can_be_left_out_and_labelled_and_each_has_its_advice():
+    rule = {"enabled": True, "disabledAlerts": ["TrimtabDown"], "alertLabels": {"team": "platform"}}
+    objects = render({"monitoring": {"prometheusRule": rule}, "usage": {"source": "none"}})
+    rules = objects["PrometheusRule", "trimtab"]["spec"]["groups"][0]["rules"]
+    left_out = alerts().keys() - {each["alert"] for each in rules}
+    assert left_out == {"TrimtabDown", "TrimtabUsageStale", "TrimtabNodesUnmeasured"}
+    assert all(each["labels"].keys() == {"severity", "team", "namespace"} for each in rules)
+    manual = (chart_folder().parents[2] / "docs/operations.md").read_text()
+    assert set(re.findall(r"^\| `(Trimtab\w+)`", manual, re.MULTILINE)) == alerts().keys()
+
+
+def test_every_value_has_a_comment_and_the_schema_knows_no_others():
+    text = (chart_folder() / "values.yaml").read_text()
+    commented = {tuple(path) for path, _ in commented_keys(text)}
+    schema = json.loads((chart_folder() / "values.schema.json").read_text())
+    del schema["properties"]["global"]  # Helm gives it to a subchart
+
+    def check(path, values, rules):
+        if path not in commented:
+            rules = schema["definitions"][rules["$ref"].rpartition("/")[2]] if "$ref" in rules else rules
+            assert isinstance(values, dict), f"{path} has no comment"
+            assert (rules["properties"].keys(), rules["additionalProperties"]) == (values.keys(), False)
+            for key, value in values.items():
+                check((*path, key), value, rules["properties"][key])
+
+    check((), yaml.safe_load(text), schema)

@@ -1,39 +1,51 @@
+# The comment above each key is its row in docs/values.md, which `make generate` writes.
+
 # Pods opt in with this `spec.schedulerName`.
 schedulerName: trimtab
 
-# Pods that each hold a kube-scheduler and an operator. One of each is active; the others stand by.
-replicas: 1
+# Pods that each hold a kube-scheduler and an operator. One of each leads, and the others stand by.
+replicas: 2
 
-# The spec of the SchedulingPolicy named `default`. What is left out takes its default.
-# `kubectl explain schedulingpolicy.spec` lists the fields.
+# The spec of the SchedulingPolicy named `default`. What is left out takes its default. A change needs no restart.
 policy: {}
 
 usage:
-  # `prometheus` gives CPU, memory, disk, network and history. `metrics-api` gives CPU and memory.
+  # `prometheus` gives CPU, memory, disk, network and history. `metrics-api` gives CPU and memory. `none` suits
+  # a cluster that only uses queues.
   source: metrics-api
   prometheus:
-    # For example http://prometheus-operated.monitoring:9090
+    # For example `http://prometheus-operated.monitoring:9090`.
     url: ""
-    # Each credential is a key of a Secret in the release's namespace, mounted as a file.
+    # A bearer token, as a key of a Secret in the release's namespace. It is mounted as a file.
     bearerTokenSecret: {name: "", key: token}
+    # For basic authentication.
     username: ""
+    # The password that goes with `username`.
     passwordSecret: {name: "", key: password}
+    # The authority that signed Prometheus's certificate.
     caSecret: {name: "", key: ca.crt}
-    # For Mimir, Cortex or Thanos: the tenant, and the header that carries it.
+    # The tenant, for Mimir, Cortex or Thanos.
     tenant: ""
+    # The header that carries the tenant.
     tenantHeader: X-Scope-OrgID
     # The label that names a series' node. `instance` is tried where it is missing.
     nodeLabel: node
+    # The longest that one query may take.
     timeoutSeconds: 20
     # At least three times the interval at which Prometheus scrapes cAdvisor.
     rateWindowSeconds: 180
     # How much history to read at first start.
     historyDays: 7
 
-# The history that waits are forecast from.
 history:
-  # A PersistentVolumeClaim in the release's namespace, for one replica. Empty means an emptyDir.
-  claimName: ""
+  persistence:
+    # Gives each replica a PersistentVolumeClaim for its history of waits, and makes the replicas a StatefulSet.
+    # Otherwise a new pod copies the history from another, and it is lost when all go at once.
+    enabled: false
+    # Of each claim. Kubernetes refuses a later change.
+    size: 2Gi
+    # Empty means the cluster's default class. Kubernetes refuses a later change.
+    storageClassName: ""
 
 operator:
   image:
@@ -41,56 +53,105 @@ operator:
     repository: trimtab
     # Empty means the chart's appVersion.
     tag: ""
+    # Pins the image's content, as `sha256:...`.
+    digest: ""
+    # When the kubelet pulls the image.
     pullPolicy: IfNotPresent
   # The budget for background writes to the API server.
   writesPerSecond: 5
+  # Further environment variables, as in a container's `env`.
+  extraEnv: []
+  # At 5,000 nodes, request a core and 1.5Gi. Set no CPU limit, since throttling stalls the scheduler's calls.
   resources:
-    requests: {cpu: 500m, memory: 512Mi}
+    requests: {cpu: 500m, memory: 768Mi}
     limits: {memory: 2Gi}
 
 scheduler:
+  # `false` runs no kube-scheduler, and offers the extender to one of your own, over mutual TLS.
+  enabled: true
   image:
+    # A stock kube-scheduler.
     repository: registry.k8s.io/kube-scheduler
     # Empty means the API server's version, which a scheduler must not be ahead of.
     tag: ""
+    # Pins the image's content, as `sha256:...`. It then no longer follows the API server.
+    digest: ""
+    # When the kubelet pulls the image.
     pullPolicy: IfNotPresent
   # Ranks differ by up to 90 points times this weight. Above 2, they outweigh a preferred affinity (200).
   extenderWeight: 2
   # The share of feasible nodes offered to Trimtab. 0 keeps kube-scheduler's own sampling.
   percentageOfNodesToScore: 0
-  # kube-scheduler's limit on API requests. It binds at most `qps` pods a second.
+  # kube-scheduler's API requests a second, and so the most pods that it binds. Gates are lifted at this rate too.
   qps: 50
+  # The requests that it may make at once.
   burst: 100
+  # Further environment variables, as in a container's `env`.
+  extraEnv: []
+  # The container's requests and limits.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
 
-# The webhook that gates batch pods while the Policy defers. It fails open.
 webhook:
-  # The longest that creating such a pod waits for the operator.
+  # The longest that creating a batch pod or queued Job waits for the operator. After that it is admitted unheld.
   timeoutSeconds: 2
   # For an API server that cannot reach Services: an https address that leads to the operator's port 9443.
   url: ""
 
-# The API that `trimtab explain` calls.
 api:
-  # An https address that leads to the operator's port 8443. Empty means through the API server's proxy.
+  # An https address at which the CLI reaches the operator's port 8443. Empty means through the API server's proxy.
   url: ""
 
-# Both need the Prometheus Operator's custom resources.
+networkPolicy:
+  # Admits traffic to Trimtab's own ports alone, and lets it work in a namespace that denies by default.
+  enabled: true
+  # NetworkPolicy peers that may read metrics and health. Empty means any. A pod's own kubelet always may.
+  monitoringFrom: []
+  # Peers that may call the webhook and the extender. Empty means any, as a control plane is seldom a pod.
+  controlPlaneFrom: []
+  # NetworkPolicy egress rules. They must allow DNS, the API server and Prometheus. Replicas always reach each other.
+  egress: [{}]
+
+podDisruptionBudget:
+  # Lets a drain take one replica at a time. A single replica gets no budget.
+  enabled: true
+
 monitoring:
   serviceMonitor:
+    # Has the Prometheus Operator scrape each replica.
     enabled: false
+    # Labels by which your Prometheus selects ServiceMonitors.
     labels: {}
+    # Empty means Prometheus's own. The dashboard and the alerts need a minute or less.
+    interval: ""
   prometheusRule:
+    # Adds the alerts as a PrometheusRule. They rely on the ServiceMonitor's `job` and `namespace` labels.
     enabled: false
+    # Labels by which your Prometheus selects rules.
     labels: {}
-    # How long the extender may be silent before the alert fires.
-    downFor: 2m
+    # Labels added to every alert, for routing.
+    alertLabels: {}
+    # The names of alerts to leave out.
+    disabledAlerts: []
+  dashboard:
+    # Adds the Grafana dashboard as a ConfigMap.
+    enabled: false
+    # Labels by which Grafana's sidecar finds it.
+    labels: {grafana_dashboard: "1"}
 
+# For both images, as in a pod's spec.
 imagePullSecrets: []
+# Added to the replicas' pods.
+podLabels: {}
+# Added to the replicas' pods.
 podAnnotations: {}
+# Of the replicas. The uninstall hook has a class of its own, which never preempts.
 priorityClassName: system-cluster-critical
+# For the replicas and the uninstall hook.
 nodeSelector: {}
+# For the replicas and the uninstall hook.
 tolerations: []
 # Empty means that replicas prefer different nodes.
 affinity: {}
+# A constraint without a `labelSelector` gets that of the replicas.
+topologySpreadConstraints: []

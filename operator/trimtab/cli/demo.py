@@ -27,7 +27,8 @@ def demo(
     """Place the same pods through a real stock scheduler and through Trimtab, and compare the load."""
     if not find_spec("cramjam"):
         raise TrimtabError("the demo needs the sandbox extra: pip install 'trimtab[sandbox]'")
-    from trimtab.sandbox.demo import plan_experiment, run_experiment
+    from trimtab.sandbox.demo import SCRAPE_INTERVAL_S, plan_experiment, run_experiment
+    from trimtab.sandbox.sandbox import Sandbox
     from trimtab.simcore.traces.folder import read_folder
     from trimtab.simcore.traces.synthetic import generate_services
 
@@ -36,8 +37,8 @@ def demo(
     for note in experiment.trace.notes:
         typer.echo(f"Note: {note}", err=True)
     typer.echo(f"{origin}: {len(experiment.pods)} pods on {len(experiment.trace.nodes)} simulated nodes")
-    with _steps() as progress:
-        stock, trimtab = run_experiment(experiment, progress)
+    with _steps() as progress, Sandbox(SCRAPE_INTERVAL_S, progress) as sandbox:
+        stock, trimtab = run_experiment(sandbox, experiment, progress)
     print_comparison(experiment, stock, trimtab)
 
 

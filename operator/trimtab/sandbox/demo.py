@@ -7,6 +7,7 @@ import numpy as np
 import urllib3
 
 from trimtab.sandbox.api import Manifest, path_of
+from trimtab.sandbox.batch_demo import run_batch_work
 from trimtab.sandbox.playback import NAMESPACE, STEP_S, Playback
 from trimtab.sandbox.processes import wait_for
 from trimtab.sandbox.release import Replica
@@ -19,10 +20,10 @@ DAY_S = DAY_HOURS * HOUR_S
 MAX_NODES = 200
 MAX_PODS = 2000
 MAX_PAST_PODS = 50_000
+SCRAPE_INTERVAL_S = 2
 _HISTORY_S = 14 * DAY_S
 _JUDGED_S = 7 * DAY_S
 _SHORTEST_TRACE_S = 4 * HOUR_S
-_SCRAPE_INTERVAL_S = 2
 
 
 class Experiment(NamedTuple):
@@ -80,31 +81,32 @@ def plan_experiment(trace: Trace, origin: str) -> Experiment:
     return Experiment(trace, start_s, present_s, min(end_s, present_s + _JUDGED_S), running)
 
 
-def run_experiment(experiment: Experiment, progress: Callable[[str], object]) -> tuple[Outcome, Outcome]:
+def run_experiment(
+    sandbox: Sandbox, experiment: Experiment, progress: Callable[[str], object]
+) -> tuple[Outcome, Outcome]:
     """The outcomes of the stock scheduler and of Trimtab, each starting from the same empty cluster."""
-    count = len(experiment.pods)
-    with Sandbox(_SCRAPE_INTERVAL_S, progress) as sandbox:
-        playback = Playback(sandbox, experiment.trace, experiment.present_s, frozen=True)
-        days = (experiment.present_s - experiment.start_s) / DAY_S
-        playback.write_past(
-            experiment.start_s,
-            lambda done: progress(f"Writing {days:.3g} days of history into Prometheus: {done:.0%}"),
-        )
-        # Trimtab goes first, so that the other run leaves nothing in the history that it reads.
-        replica = sandbox.install().replicas[0]
-        progress("Waiting for Trimtab to learn from the history")
-        replica.operator.wait_until(lambda: _has_learned(replica, len(playback.node_names)))
-        progress(f"Placing {count} pods through Trimtab")
-        by_trimtab = _place(sandbox, playback, experiment.pods, "trimtab")
-        replica.stop()
+    playback = Playback(sandbox, experiment.trace, experiment.present_s, frozen=True)
+    days = (experiment.present_s - experiment.start_s) / DAY_S
+    playback.write_past(
+        experiment.start_s,
+        lambda done: progress(f"Writing {days:.3g} days of history into Prometheus: {done:.0%}"),
+    )
+    release = sandbox.install()
+    (replica,) = release.replicas
+    progress("Waiting for Trimtab to learn from the history")
+    replica.operator.wait_until(lambda: _has_learned(replica, len(playback.node_names)))
+    replica.operator.wait_until(lambda: sandbox.prometheus.query("trimtab_ready"))  # a rate needs a start
 
+    # Trimtab goes first, so that the other run leaves nothing in the history that it reads.
+    outcomes = {}
+    for scheduler, name in (("trimtab", "Trimtab"), ("default-scheduler", "the stock scheduler")):
+        progress(f"Placing {len(experiment.pods)} pods through {name}")
+        outcomes[scheduler] = judge(experiment, _place(sandbox, playback, experiment.pods, scheduler))
         progress("Emptying the cluster")
-        pods_path = path_of("pods", namespace=NAMESPACE)
-        sandbox.api.delete(pods_path, gracePeriodSeconds=0)
-        wait_for(lambda: not sandbox.api.items(pods_path), "the cluster to empty")
-        progress(f"Placing {count} pods through the stock scheduler")
-        by_stock = _place(sandbox, playback, experiment.pods, "default-scheduler")
-    return judge(experiment, by_stock), judge(experiment, by_trimtab)
+        _empty(sandbox)
+    progress("Queueing two Jobs and deferring a pod, apart from the comparison")
+    run_batch_work(sandbox, release)
+    return outcomes["default-scheduler"], outcomes["trimtab"]
 
 
 def judge(experiment: Experiment, node_of_pod: Ints) -> Outcome:
@@ -126,6 +128,12 @@ def _place(sandbox: Sandbox, playback: Playback, rows: Ints, scheduler: str) -> 
     wait_for(lambda: all(map(_is_refused, sandbox.api.items(unbound))), f"{scheduler} to place the pods", 120)
     placements = sandbox.placements(NAMESPACE)
     return np.array([playback.node_names.index(placements[n]) if n in placements else NONE for n in names])
+
+
+def _empty(sandbox: Sandbox) -> None:
+    pods = path_of("pods", namespace=NAMESPACE)
+    sandbox.api.delete(pods, gracePeriodSeconds=0)
+    wait_for(lambda: not sandbox.api.items(pods), "the cluster to empty")
 
 
 def _has_learned(replica: Replica, node_count: int) -> bool:

@@ -1,9 +1,18 @@
-"""A real Prometheus on loopback, which scrapes the simulated nodes and accepts a past."""
+"""A real Prometheus on loopback, which scrapes the simulated nodes and the operators, and accepts a past."""
 
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import urllib3
 import yaml
 
 from trimtab.sandbox.binaries import find_binary
 from trimtab.sandbox.processes import LOOPBACK, ProcessGroup, answers, free_port
+from trimtab.scoring.errors import TrimtabError
+from trimtab.simcore.atomic import replacing
+
+_OPERATOR_INTERVAL_S = 2
 
 
 class Prometheus:
@@ -13,7 +22,12 @@ class Prometheus:
     """
 
     def __init__(
-        self, processes: ProcessGroup, target: str | None, scrape_interval_s: float = 1, *flags: str
+        self,
+        processes: ProcessGroup,
+        target: str | None,
+        scrape_interval_s: float = 1,
+        *flags: str,
+        rule_files: Sequence[Path] = (),
     ) -> None:
         port = free_port()
         self.url = f"http://{LOOPBACK}:{port}"
@@ -24,7 +38,16 @@ class Prometheus:
             "static_configs": [{"targets": [target]}],
         }
         config = processes.folder / f"{name}.yaml"
-        config.write_text(yaml.safe_dump({"scrape_configs": [job] if target else []}))
+        self._operators: list[dict[str, object]] = []
+        self._operators_file = processes.folder / f"{name}-operators.json"
+        self._operators_file.write_text("[]")
+        operators = {"job_name": "trimtab", "file_sd_configs": [{"files": [str(self._operators_file)]}]}
+        settings = {
+            "global": dict.fromkeys(("scrape_interval", "evaluation_interval"), f"{_OPERATOR_INTERVAL_S}s"),
+            "rule_files": list(map(str, rule_files)),
+            "scrape_configs": [operators, job] if target else [operators],
+        }
+        config.write_text(yaml.safe_dump(settings))
         command = [
             str(find_binary("prometheus")),
             f"--config.file={config}",
@@ -38,6 +61,21 @@ class Prometheus:
             *flags,
         ]
         self.process = processes.start(name, command, ready=self._ready)
+
+    def scrape_operator(self, address: str, namespace: str, pod: str) -> None:
+        """From some seconds on, and with the labels that the chart's ServiceMonitor would give."""
+        self._operators.append({"targets": [address], "labels": {"namespace": namespace, "pod": pod}})
+        with replacing(self._operators_file) as draft:
+            draft.write_text(json.dumps(self._operators))
+
+    def query(self, expression: str) -> list[float]:
+        """The present value of each series."""
+        reply = urllib3.request(
+            "GET", f"{self.url}/api/v1/query", fields={"query": expression}, timeout=30
+        ).json()
+        if reply["status"] != "success":
+            raise TrimtabError(f"Prometheus refused {expression}: {reply['error']}")
+        return [float(series["value"][1]) for series in reply["data"]["result"]]
 
     def stop(self) -> None:
         self.process.stop()

@@ -19,6 +19,7 @@ from trimtab.sandbox.api import Manifest, path_of
 from trimtab.sandbox.control_plane import ControlPlane
 from trimtab.sandbox.helm import chart_folder, run_helm
 from trimtab.sandbox.processes import LOOPBACK, Process, answers, child_environment, free_port, wait_for
+from trimtab.sandbox.prometheus import Prometheus
 from trimtab.scoring.errors import TrimtabError
 
 NAME = "trimtab"
@@ -28,13 +29,14 @@ MAX_REPLICAS = 3
 
 @dataclass(frozen=True)
 class Replica:
-    """What one pod of the chart's Deployment would run."""
+    """What one of the chart's pods would run. If that has no scheduler, `scheduler` is the cluster's own."""
 
     operator: Process
     scheduler: Process
     extender_url: str
     monitoring_url: str
     api_url: str
+    webhook_url: str
 
     def start(self) -> None:
         self.operator.start()
@@ -54,9 +56,11 @@ class Replica:
 class Release:
     """Installs the chart when made. Later `values` override earlier ones."""
 
-    def __init__(self, control_plane: ControlPlane, *values: Manifest) -> None:
+    def __init__(
+        self, control_plane: ControlPlane, *values: Manifest, prometheus: Prometheus | None = None
+    ) -> None:
         self.replicas: list[Replica] = []
-        self._control_plane = control_plane
+        self._control_plane, self._prometheus = control_plane, prometheus
         # A simulated node cannot run the Deployment's pod, which would only take room from others.
         # Nothing routes to a Service either, so the first replica stands in for it.
         self._ports = [{"apiPort": free_port(), "webhookPort": free_port()} for _ in range(MAX_REPLICAS)]
@@ -75,6 +79,9 @@ class Release:
         extender_port, monitoring_port = free_port(), free_port()
         extender_url, monitoring_url = (f"http://{LOOPBACK}:{p}" for p in (extender_port, monitoring_port))
 
+        config, ports = self.config("operator"), self._ports[number]
+        if remote := "extenderPort" in config["https"]:
+            ports = ports | {"extenderPort": free_port()}
         wiring = {
             "extenderPort": extender_port,
             "monitoringHost": LOOPBACK,
@@ -83,25 +90,32 @@ class Release:
             "https": {
                 "host": LOOPBACK,
                 "url": f"https://{LOOPBACK}:{self._ports[0]['apiPort']}",
-                "certificateFolder": str(self._mount_certificate()),
-                "peers": [f"{LOOPBACK}:{ports['apiPort']}" for ports in self._ports],
-                **self._ports[number],
+                "certificateFolder": str(self.mount_secret("tls")),
+                "peers": [f"{LOOPBACK}:{peer['apiPort']}" for peer in self._ports],
+                **ports,
             },
         }
         config_file = processes.folder / f"operator-{number}.yaml"
-        config_file.write_text(yaml.safe_dump(self.config("operator") | wiring))
+        config_file.write_text(yaml.safe_dump(config | wiring))
         operator = processes.start(
             f"operator-{number}",
             [sys.executable, "-m", "trimtab", "operator", "--config", config_file],
             env={"KUBECONFIG": str(self.kubeconfig), "PYTHONUNBUFFERED": "1"},
             ready=lambda: answers(f"{monitoring_url}/readyz"),
         )
+        if self._prometheus:
+            self._prometheus.scrape_operator(f"{LOOPBACK}:{monitoring_port}", NAMESPACE, f"{NAME}-{number}")
 
-        config = self.config("scheduler")
-        config["extenders"][0]["urlPrefix"] = extender_url
-        scheduler = self._control_plane.start_scheduler(f"scheduler-{number}", config, self.kubeconfig)
-        api_url = f"https://{LOOPBACK}:{self._ports[number]['apiPort']}"
-        self.replicas.append(Replica(operator, scheduler, extender_url, monitoring_url, api_url))
+        urls = {key: f"https://{LOOPBACK}:{port}" for key, port in ports.items()}
+        if remote:
+            scheduler, extender_url = self._control_plane.default_scheduler, urls["extenderPort"]
+        else:
+            config = self.config("scheduler")
+            config["extenders"][0]["urlPrefix"] = extender_url
+            scheduler = self._control_plane.start_scheduler(f"scheduler-{number}", config, self.kubeconfig)
+        self.replicas.append(
+            Replica(operator, scheduler, extender_url, monitoring_url, urls["apiPort"], urls["webhookPort"])
+        )
         return self.replicas[-1]
 
     def history_folder(self, replica: int) -> Path:
@@ -122,35 +136,42 @@ class Release:
         self._values += values
         self._helm("upgrade", NAME, str(chart_folder()), values=self._values)
 
-    def uninstall(self) -> None:
-        """As in a cluster, the replicas run until the hook has ended."""
+    def uninstall(self) -> list[Manifest]:
+        """Return the hook's pods as they ended. As in a cluster, the replicas outlast the first of them."""
+        ended: list[Manifest] = []
         with ThreadPoolExecutor(1) as thread:
-            helm = thread.submit(self._helm, "uninstall", NAME, "--timeout", "60s")
-            self._run_hook()
+            helm = thread.submit(self._helm, "uninstall", NAME, "--timeout", "5m")
+            while not helm.done():
+                wait_for(lambda: helm.done() or self._hook_pods(), "Helm's next step", 90)
+                ended += map(self._run_hook, self._hook_pods())
             helm.result()
         for replica in self.replicas:
             replica.stop()
+        return ended
 
-    def _run_hook(self) -> None:
-        """Run the command of the hook's pod with the pod's account, and report its end as a node would."""
-        api, pods = self._control_plane.api, path_of("pods", namespace=NAMESPACE)
-        hook = f"{pods}?labelSelector=job-name={NAME}-release"
-        pod = wait_for(lambda: api.items(hook), "the pod of the uninstall hook")[0]
+    def mount_secret(self, suffix: str) -> Path:
+        """Return a folder with the files of the release's Secret `tls` or `client`."""
+        folder = self._control_plane.processes.folder / suffix
+        folder.mkdir(mode=0o700, exist_ok=True)
+        secret = self._control_plane.api.get(path_of("secrets", f"{NAME}-{suffix}", NAMESPACE))
+        for name, content in secret["data"].items():
+            (folder / name).write_bytes(base64.b64decode(content))
+        return folder
+
+    def _hook_pods(self) -> list[Manifest]:
+        query = "?labelSelector=app.kubernetes.io/name=trimtab-release&fieldSelector=status.phase!=Succeeded"
+        return list(self._control_plane.api.items(path_of("pods", namespace=NAMESPACE) + query))
+
+    def _run_hook(self, pod: Manifest) -> Manifest:
+        """Run the pod's command with the pod's account, and report its end as a node would."""
         kubeconfig = self._control_plane.kubeconfig_for(pod["spec"]["serviceAccountName"], NAMESPACE)
         command = [sys.executable, "-m", "trimtab", *pod["spec"]["containers"][0]["args"]]
         environment = child_environment({"KUBECONFIG": str(kubeconfig)})
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         if done.returncode:
             raise TrimtabError(f"the uninstall hook failed: {done.stderr.strip()}")
-        api.patch(f"{pods}/{pod['metadata']['name']}/status", {"status": {"phase": "Succeeded"}})
-
-    def _mount_certificate(self) -> Path:
-        folder = self._control_plane.processes.folder / "tls"
-        folder.mkdir(mode=0o700, exist_ok=True)
-        secret = self._control_plane.api.get(path_of("secrets", f"{NAME}-tls", NAMESPACE))
-        for name, content in secret["data"].items():
-            (folder / name).write_bytes(base64.b64decode(content))
-        return folder
+        status = path_of("pods", pod["metadata"]["name"], NAMESPACE) + "/status"
+        return self._control_plane.api.patch(status, {"status": {"phase": "Succeeded"}})
 
     def _helm(self, *arguments: str, values: list[Manifest] | None = None) -> None:
         kubeconfig = self._control_plane.kubeconfig

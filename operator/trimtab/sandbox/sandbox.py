@@ -54,7 +54,8 @@ class Sandbox:
             quick["usage"] = {"source": "prometheus", "prometheus": source}
             quick["policy"] = {"usage": {"intervalSeconds": interval_s}}
         self._progress("Installing the chart with Helm")
-        release = Release(self.control_plane, quick, values or {})
+        prometheus = self.prometheus if self._scrape_interval_s else None
+        release = Release(self.control_plane, quick, values or {}, prometheus=prometheus)
         for _ in range(replicas):
             self._progress("Starting the operator and its kube-scheduler")
             release.add_replica()

@@ -18,7 +18,15 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{/* Managed clusters report versions such as v1.33.4-eks-1a2b3c, for which there is no image. */}}
 {{- define "trimtab.schedulerImage" -}}
 {{- $server := regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version -}}
-{{ .Values.scheduler.image.repository }}:{{ .Values.scheduler.image.tag | default $server }}
+{{- with .Values.scheduler.image -}}
+image: {{ printf "%s:%s@%s" .repository (.tag | default $server) .digest | trimSuffix "@" | quote }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+{{- end }}
+
+{{/* Only a StatefulSet gives each pod a claim. A Deployment is quicker to replace a pod on a lost node. */}}
+{{- define "trimtab.kind" -}}
+{{ ternary "StatefulSet" "Deployment" .Values.history.persistence.enabled }}
 {{- end }}
 
 {{- define "trimtab.containerSecurity" -}}
@@ -47,8 +55,17 @@ subjects:
 {{- end }}
 
 {{- define "trimtab.operatorImage" -}}
-image: "{{ .Values.operator.image.repository }}:{{ .Values.operator.image.tag | default .Chart.AppVersion }}"
-imagePullPolicy: {{ .Values.operator.image.pullPolicy }}
+{{- with .Values.operator.image -}}
+image: {{ printf "%s:%s@%s" .repository (.tag | default $.Chart.AppVersion) .digest | trimSuffix "@" | quote }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+{{- end }}
+
+{{- define "trimtab.operatorEnv" -}}
+- {name: NUMBA_CACHE_DIR, value: /var/cache/trimtab}
+{{- range .Values.operator.extraEnv }}
+- {{ toJson . }}
+{{- end }}
 {{- end }}
 
 {{- define "trimtab.podSecurity" -}}
@@ -61,8 +78,9 @@ seccompProfile:
 {{- end }}
 
 {{/*
-The data of the Secret that the webhook and the API serve with. An upgrade keeps the one in the cluster,
-unless it has to name other hosts. It is kept in .Values, so that every template gets the same one.
+The data of two Secrets from one authority: `server` for the operator, and `client` for a scheduler elsewhere.
+An upgrade keeps those in the cluster, unless one is missing or other hosts must be named. They are kept in
+.Values, so that every template gets the same ones.
 */}}
 {{- define "trimtab.certificate" -}}
 {{- if not (hasKey .Values "certificate") }}
@@ -73,7 +91,8 @@ unless it has to name other hosts. It is kept in .Values, so that every template
 {{- end }}
 {{- $named := join "," $hosts | b64enc }}
 {{- $data := (lookup "v1" "Secret" .Release.Namespace (printf "%s-tls" $name)).data | default dict }}
-{{- if ne (get $data "hosts") $named }}
+{{- $client := (lookup "v1" "Secret" .Release.Namespace (printf "%s-client" $name)).data | default dict }}
+{{- if or (ne (get $data "hosts") $named) (not (or .Values.scheduler.enabled $client)) }}
 {{- $addresses := list }}
 {{- range $hosts }}
 {{- if regexMatch "^[0-9.]+$|:" . }}
@@ -84,12 +103,16 @@ unless it has to name other hosts. It is kept in .Values, so that every template
 {{- $authority := genCA (printf "%s-ca" $name) 3650 }}
 {{- $leaf := genSignedCert $name $addresses $hosts 3650 $authority }}
 {{- $data = dict "hosts" $named "ca.crt" (b64enc $authority.Cert) "tls.crt" (b64enc $leaf.Cert) "tls.key" (b64enc $leaf.Key) }}
+{{- if not .Values.scheduler.enabled }}
+{{- $caller := genSignedCert "kube-scheduler" nil nil 3650 $authority }}
+{{- $client = dict "ca.crt" (b64enc $authority.Cert) "tls.crt" (b64enc $caller.Cert) "tls.key" (b64enc $caller.Key) }}
 {{- end }}
-{{- $_ := set .Values "certificate" $data }}
+{{- end }}
+{{- $_ := set .Values "certificate" (dict "server" $data "client" $client) }}
 {{- end }}
 {{- toYaml .Values.certificate }}
 {{- end }}
 
 {{- define "trimtab.authority" -}}
-{{ get (include "trimtab.certificate" . | fromYaml) "ca.crt" }}
+{{ get (include "trimtab.certificate" . | fromYaml).server "ca.crt" }}
 {{- end }}

@@ -1,17 +1,4 @@
 {{- $name := include "trimtab.name" . }}
-# Resolves to every replica, so that one can ask the others what they decided.
-apiVersion: v1
-kind: Service
-metadata:
-  name: {{ $name }}-peers
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "trimtab.labels" . | nindent 4 }}
-spec:
-  clusterIP: None
-  selector: {{- include "trimtab.selector" . | nindent 4 }}
-  ports:
-    - {name: api, port: 8443}
----
 # What the operator's API asks of a caller. Whoever may view a namespace has it there.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,5 +1,5 @@
 {{- $name := include "trimtab.name" . }}
-{{- if eq .Values.schedulerName "default-scheduler" }}
+{{- if and .Values.scheduler.enabled (eq .Values.schedulerName "default-scheduler") }}
 {{- fail "schedulerName: default-scheduler is taken, and two schedulers would bind the same pods" }}
 {{- end }}
 {{- if and (eq .Values.usage.source "prometheus") (not .Values.usage.prometheus.url) }}
@@ -8,6 +8,7 @@
 {{- if and .Values.usage.prometheus.url (eq .Values.usage.source "metrics-api") }}
 {{- fail "usage.prometheus.url would be ignored: set usage.source to prometheus" }}
 {{- end }}
+{{- if .Values.scheduler.enabled }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -18,6 +19,7 @@ data:
   config.yaml: |
     apiVersion: kubescheduler.config.k8s.io/v1
     kind: KubeSchedulerConfiguration
+    enableProfiling: false
     leaderElection:
       leaderElect: true
       # The default name is the Lease of the cluster's own scheduler.
@@ -38,6 +40,7 @@ data:
         nodeCacheCapable: true
         ignorable: true
         httpTimeout: 200ms
+{{- end }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -58,6 +61,9 @@ data:
       host: 0.0.0.0
       apiPort: 8443
       webhookPort: 9443
+      {{- if not .Values.scheduler.enabled }}
+      extenderPort: 8444
+      {{- end }}
       url: https://{{ $name }}.{{ .Release.Namespace }}.svc:8443
       certificateFolder: /etc/trimtab/tls
       peers: ["{{ $name }}-peers.{{ .Release.Namespace }}.svc:8443"]

@@ -1,52 +1,68 @@
 {{- $name := include "trimtab.name" . }}
-apiVersion: v1
-kind: Service
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "trimtab.labels" . | nindent 4 }}
-spec:
-  selector: {{- include "trimtab.selector" . | nindent 4 }}
-  ports:
-    - {name: monitoring, port: 8080, targetPort: 8080}
-    - {name: api, port: 8443, targetPort: 8443}
-    - {name: webhook, port: 9443, targetPort: 9443}
-{{- if .Values.monitoring.serviceMonitor.enabled }}
+{{- with .Values.monitoring.serviceMonitor }}
+{{- if .enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
   name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "trimtab.labels" . | fromYaml | merge (dict) .Values.monitoring.serviceMonitor.labels | toYaml | nindent 4 }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "trimtab.labels" $ | fromYaml | merge (dict) .labels | toYaml | nindent 4 }}
 spec:
   selector:
-    matchLabels: {{- include "trimtab.selector" . | nindent 6 }}
+    matchLabels: {{- include "trimtab.selector" $ | nindent 6 }}
   endpoints:
     - port: monitoring
+      {{- with .interval }}
+      interval: {{ . }}
+      {{- end }}
 {{- end }}
-{{- if .Values.monitoring.prometheusRule.enabled }}
-{{- $up := printf "up{job=%q, namespace=%q}" $name .Release.Namespace }}
+{{- end }}
+
+{{- with .Values.monitoring.prometheusRule }}
+{{- if .enabled }}
+{{- $ours := printf "job=%q, namespace=%q" $name $.Release.Namespace }}
+{{- $all := (first ($.Files.Get "files/alerts.yaml" | replace `job="trimtab"` $ours | fromYaml).groups).rules }}
+{{- $unwanted := .disabledAlerts }}
+{{- if eq $.Values.usage.source "none" }}
+{{- $unwanted = concat $unwanted (list "TrimtabUsageStale" "TrimtabNodesUnmeasured") }}
+{{- end }}
+{{- $rules := list }}
+{{- range $rule := $all }}
+{{- if has $rule.alert $unwanted }}
+{{- $unwanted = without $unwanted $rule.alert }}
+{{- else }}
+{{- $labels := merge (dict "namespace" $.Release.Namespace) $.Values.monitoring.prometheusRule.alertLabels $rule.labels }}
+{{- $rules = append $rules (set $rule "labels" $labels) }}
+{{- end }}
+{{- end }}
+{{- with $unwanted }}
+{{- fail (printf "monitoring.prometheusRule.disabledAlerts: there is no alert %s" (first .)) }}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "trimtab.labels" . | fromYaml | merge (dict) .Values.monitoring.prometheusRule.labels | toYaml | nindent 4 }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "trimtab.labels" $ | fromYaml | merge (dict) .labels | toYaml | nindent 4 }}
 spec:
   groups:
     - name: trimtab
-      rules:
-        # Metrics come from the extender's own loop, so a frozen extender fails its scrape too.
-        - alert: TrimtabExtenderDown
-          expr: {{ printf "%s == 0 or absent(%s)" $up $up | quote }}
-          for: {{ .Values.monitoring.prometheusRule.downFor }}
-          labels:
-            severity: warning
-          annotations:
-            summary: Trimtab's extender does not answer.
-            description: >-
-              While its kube-scheduler runs, pods still bind, but by their requests alone.
-              See `kubectl logs --namespace {{ .Release.Namespace }} deployment/{{ $name }}`.
+      rules: {{- toYaml $rules | nindent 8 }}
+{{- end }}
+{{- end }}
+
+{{- with .Values.monitoring.dashboard }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}-dashboard
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "trimtab.labels" $ | fromYaml | merge (dict) .labels | toYaml | nindent 4 }}
+data:
+  trimtab.json: {{ $.Files.Get "files/dashboard.json" | quote }}
+{{- end }}
 {{- end }}

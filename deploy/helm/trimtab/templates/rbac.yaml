@@ -60,7 +60,11 @@ rules:
   - apiGroups: [trimtab.dev]
     resources: [histories]
     verbs: [get]
-{{- range $duty, $role := dict "operator" (printf "%s-operator" $name) "scheduler" "system:kube-scheduler" "volumes" "system:volume-scheduler" }}
+{{- $roles := dict "operator" (printf "%s-operator" $name) }}
+{{- if .Values.scheduler.enabled }}
+{{- $roles = merge $roles (dict "scheduler" "system:kube-scheduler" "volumes" "system:volume-scheduler") }}
+{{- end }}
+{{- range $duty, $role := $roles }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -95,6 +99,7 @@ metadata:
   labels: {{- include "trimtab.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-leases}
 {{ include "trimtab.subjects" . }}
+{{- if .Values.scheduler.enabled }}
 ---
 # kube-scheduler reads this to authenticate callers of its own port.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -105,3 +110,4 @@ metadata:
   labels: {{- include "trimtab.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
 {{ include "trimtab.subjects" . }}
+{{- end }}

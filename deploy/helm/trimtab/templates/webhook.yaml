@@ -6,7 +6,10 @@ failurePolicy: Ignore
 timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
 namespaceSelector:
   matchExpressions:
-    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ .Release.Namespace | quote }}]}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      {{- /* The cluster's own pods name the default scheduler without having opted in. */}}
+      values: [{{ .Release.Namespace | quote }}{{ if eq .Values.schedulerName "default-scheduler" }}, kube-system{{ end }}]
 clientConfig:
   caBundle: {{ include "trimtab.authority" . }}
   {{- if .Values.webhook.url }}

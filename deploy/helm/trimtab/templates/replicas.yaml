@@ -1,27 +1,44 @@
 {{- $name := include "trimtab.name" . }}
 {{- $credentials := include "trimtab.credentials" . | fromYaml }}
-{{- $claim := .Values.history.claimName }}
-{{- if and $claim (gt (int .Values.replicas) 1) }}
-{{- fail "history.claimName needs replicas: 1, since each replica keeps a history of its own" }}
-{{- end }}
+{{- $persistence := .Values.history.persistence }}
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ include "trimtab.kind" . }}
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "trimtab.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
-  {{- if $claim }}
-  # The old pod must let go of the volume before the new one can mount it.
+  # An upgrade replaces one pod at a time, and goes on only once the new one has stayed ready.
+  minReadySeconds: 15
+  {{- if $persistence.enabled }}
+  serviceName: {{ $name }}-peers
+  # Otherwise a replica that cannot start would keep the next from being made.
+  podManagementPolicy: Parallel
+  volumeClaimTemplates:
+    - metadata:
+        name: history
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with $persistence.storageClassName }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources:
+          requests: {storage: {{ quote $persistence.size }}}
+  {{- else }}
   strategy:
+    {{- if and .Values.affinity (gt (int .Values.replicas) 1) }}
+    # Your affinity may leave no node for a further pod.
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   {{- end }}
   selector:
     matchLabels: {{- include "trimtab.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "trimtab.labels" . | nindent 8 }}
+      labels: {{- merge (include "trimtab.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
         # Both programs read their configuration only at start.
         checksum/config: {{ include (print .Template.BasePath "/config.yaml") . | sha256sum }}
@@ -47,16 +64,34 @@ spec:
                 labelSelector:
                   matchLabels: {{- include "trimtab.selector" . | nindent 20 }}
       {{- end }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- $ours := dict "labelSelector" (dict "matchLabels" (include "trimtab.selector" $ | fromYaml)) }}
+        {{- range . }}
+        - {{ ternary . (merge (dict) . $ours) (hasKey . "labelSelector") | toJson }}
+        {{- end }}
+      {{- end }}
       securityContext: {{- include "trimtab.podSecurity" . | nindent 8 }}
       initContainers:
-        # A native sidecar: it starts before kube-scheduler and stops after it.
+        # The image has the kernels compiled, but numba reads only a cache that it can write to.
+        - name: kernels
+          {{- include "trimtab.operatorImage" . | nindent 10 }}
+          command: [cp, -R, /var/cache/trimtab/., /cache]
+          resources: {{- toYaml .Values.operator.resources | nindent 12 }}
+          securityContext: {{- include "trimtab.containerSecurity" . | nindent 12 }}
+          volumeMounts:
+            - {name: kernel-cache, mountPath: /cache}
+      {{- if not .Values.scheduler.enabled }}
+      containers:
+      {{- end }}
         - name: operator
+          {{- if .Values.scheduler.enabled }}
+          # A native sidecar: it starts before kube-scheduler and stops after it.
           restartPolicy: Always
+          {{- end }}
           {{- include "trimtab.operatorImage" . | nindent 10 }}
           args: [operator, --config, /etc/trimtab/config/config.yaml]
-          env:
-            - name: NUMBA_CACHE_DIR
-              value: /var/cache/trimtab
+          env: {{- include "trimtab.operatorEnv" . | nindent 12 }}
           ports:
             - name: monitoring
               containerPort: 8080
@@ -64,6 +99,14 @@ spec:
               containerPort: 8443
             - name: webhook
               containerPort: 9443
+            {{- if not .Values.scheduler.enabled }}
+            - name: extender
+              containerPort: 8444
+            {{- end }}
+          # Services take a moment to drop a pod, and a webhook call that fails lets work through unheld.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
           # Passes once the operator is ready, or has tried for so long that pods should bind without it.
           startupProbe:
             httpGet: {path: /startupz, port: 8080}
@@ -89,11 +132,15 @@ spec:
             {{- if $credentials }}
             - {name: prometheus-credentials, mountPath: /etc/trimtab/prometheus, readOnly: true}
             {{- end }}
+      {{- if .Values.scheduler.enabled }}
       containers:
         - name: kube-scheduler
-          image: {{ include "trimtab.schedulerImage" . | quote }}
-          imagePullPolicy: {{ .Values.scheduler.image.pullPolicy }}
+          {{- include "trimtab.schedulerImage" . | nindent 10 }}
+          # On its own port it has the API server check every caller, except for the health paths.
           command: [kube-scheduler, --config=/etc/trimtab/config/config.yaml]
+          {{- with .Values.scheduler.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
           livenessProbe:
             httpGet: {path: /livez, port: 10259, scheme: HTTPS}
             initialDelaySeconds: 15
@@ -105,21 +152,22 @@ spec:
           securityContext: {{- include "trimtab.containerSecurity" . | nindent 12 }}
           volumeMounts:
             - {name: scheduler-config, mountPath: /etc/trimtab/config, readOnly: true}
+      {{- end }}
       volumes:
         - name: operator-config
           configMap: {name: {{ $name }}-operator}
+        {{- if .Values.scheduler.enabled }}
         - name: scheduler-config
           configMap: {name: {{ $name }}-scheduler}
+        {{- end }}
         - name: certificate
           secret: {secretName: {{ $name }}-tls}
         - name: kernel-cache
           emptyDir: {sizeLimit: 256Mi}
+        {{- if not $persistence.enabled }}
         - name: history
-          {{- if $claim }}
-          persistentVolumeClaim: {claimName: {{ quote $claim }}}
-          {{- else }}
           emptyDir: {sizeLimit: 2Gi}
-          {{- end }}
+        {{- end }}
         - name: scratch
           emptyDir: {sizeLimit: 256Mi}
         {{- if $credentials }}
@@ -133,16 +181,3 @@ spec:
                     - {key: {{ $secret.key | quote }}, path: {{ $file }}}
               {{- end }}
         {{- end }}
-{{- if gt (int .Values.replicas) 1 }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "trimtab.labels" . | nindent 4 }}
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels: {{- include "trimtab.selector" . | nindent 6 }}
-{{- end }}

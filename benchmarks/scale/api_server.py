@@ -13,17 +13,13 @@ from trimtab.operator.api.client import GROUP, JSON_PATCH, OWN_API, VERSION
 
 KEPT_EVENTS, BOOKMARK_S = 100_000, 30
 EXPIRED = b'{"type":"ERROR","object":{"code":410,"message":"too old resource version"}}\n'
-_POLICIES = {
-    "name": "schedulingpolicies",
-    "singularName": "",
-    "kind": "SchedulingPolicy",
-    "namespaced": False,
-}
 _OWN_VERSION = {"groupVersion": f"{GROUP}/{VERSION}", "version": VERSION}
-_DISCOVERY = {  # for kopf
-    "/api": {"versions": []},
+_RESOURCE = {"singularName": "", "namespaced": False, "verbs": ["get", "list", "watch", "patch"]}
+_DISCOVERY = {  # for kopf, which watches nothing until it has found namespaces
+    "/api": {"versions": ["v1"]},
+    "/api/v1": {"resources": [_RESOURCE | {"name": "namespaces", "kind": "Namespace"}]},
     "/apis": {"groups": [{"name": GROUP, "versions": [_OWN_VERSION], "preferredVersion": _OWN_VERSION}]},
-    OWN_API: {"resources": [_POLICIES | {"verbs": ["get", "list", "watch", "patch"]}]},
+    OWN_API: {"resources": [_RESOURCE | {"name": "schedulingpolicies", "kind": "SchedulingPolicy"}]},
 }
 
 

@@ -30,7 +30,7 @@ _WRITES = ("event", "forecast", "job", "model", "pod", "policy", "profile", "pro
 _QUERIES = ("measured_at", "nodes", "pods", *(query.name for query in sample_queries("node", 1)))
 
 
-disable_created_metrics()  # they would double the counters' series
+disable_created_metrics()  # type: ignore[no-untyped-call]  # they would double the counters' series
 
 
 class Metrics:

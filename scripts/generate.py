@@ -1,10 +1,11 @@
-"""Write the files that are derived from the models: the chart's CRDs and the Policy reference."""
+"""Write the files that are derived from the models: the chart's CRDs, and the references of the Policy and the values."""
 
 import json
 from pathlib import Path
 
 import yaml
 
+from scripts.chart_values import values_page
 from trimtab.operator.crds import definitions
 from trimtab.scoring.document import Document
 from trimtab.scoring.policy import Policy
@@ -14,7 +15,7 @@ NOTICE = "Written by `make generate`. Edit the models, not this file."
 
 
 def generated_files() -> dict[Path, str]:
-    files = {ROOT / "docs/policy.md": _reference()}
+    files = {ROOT / "docs/policy.md": _reference(), ROOT / "docs/values.md": values_page()}
     for definition in definitions():
         path = ROOT / f"deploy/helm/trimtab/crds/{definition['spec']['names']['plural']}.yaml"
         files[path] = f"# {NOTICE}\n{yaml.safe_dump(definition, sort_keys=False, width=110)}"

@@ -1,11 +1,11 @@
-"""Write the files that are derived from the models: the chart's CRDs, and the references of the Policy and the values."""
+"""Write the derived files: the CRDs, and the references of the Policy and of the chart's values."""
 
 import json
 from pathlib import Path
 
 import yaml
-
 from scripts.chart_values import values_page
+
 from trimtab.operator.crds import definitions
 from trimtab.scoring.document import Document
 from trimtab.scoring.policy import Policy

@@ -134,3 +134,21 @@ def test_room_stays_booked_for_as_long_as_no_scheduler_binds_the_pod(gates, live
     gates.backlog.changed(msgspec.structs.replace(sent, status=refusal))
     live.scrape({"a": usage(9)}, after_s=20)
     assert gates.released() == [(following, "a")]
+
+
+@pytest.mark.parametrize("heard_first", [True, False])
+def test_the_room_of_a_pod_whose_series_outlives_it_is_given_out_once(gates, live, heard_first):
+    live.teach("uses6", usage(6))
+    live.scrape({"a": usage(1)})
+    ended = [live.run(make_pod("uses6", cpu="1", batch=True), "a") for _ in range(2)]
+    for _ in range(4):
+        gates.backlog.changed(make_pod("uses6", cpu="1", batch=True, schedulingGates=[{"name": GATE}]))
+
+    def end():
+        for pod in ended:
+            live.end(pod)
+        return gates.released()
+
+    released = end() if heard_first else []
+    live.scrape({"a": usage(1)}, [(pod, usage(6)) for pod in ended], after_s=1, age_s=10)
+    assert len(released + gates.released() + end()) == 2

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.operator.cluster.nodes import Nodes
+from trimtab.operator.cluster.overlap import charge_pods_in_full
 from trimtab.operator.cluster.pods import Pods
 from trimtab.operator.cluster.reserved import Reserved
 from trimtab.operator.cluster.tables import Tables
@@ -118,6 +119,7 @@ class Cluster:
     def observe(self, reading: observation.Reading, now_s: float, learn: bool) -> None:
         self.pods.expire(now_s)
         observation.observe(self.tables.state, self.tables.settings, reading, now_s, learn)
+        charge_pods_in_full(self.tables.state, self.tables.settings, reading)
         self.pods.tidy()
         self.nodes.tidy()
         for reader in self.readers:

@@ -92,7 +92,7 @@ def test_an_answer_that_is_not_json_is_an_api_error():
         api.call("GET", "/api")
 
 
-@pytest.mark.parametrize(("status", "counted"), [(409, None), (500, 1)])
+@pytest.mark.parametrize(("status", "counted"), [(409, 0), (500, 1)])
 def test_a_write_that_loses_a_race_is_no_error(operator, status, counted):
     def refuse(*_):
         raise ApiError("no", status)

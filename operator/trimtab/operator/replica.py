@@ -14,6 +14,7 @@ from typing import Any
 from trimtab.operator.admission.jobs import suspend_job
 from trimtab.operator.admission.pods import gate_pod, gate_task
 from trimtab.operator.admission.progress import equip_job
+from trimtab.operator.admission.replacements import untie_pod
 from trimtab.operator.admission.server import Mutator, webhook_app
 from trimtab.operator.api.client import OWN_API, Api, ApiError
 from trimtab.operator.api.events import Events
@@ -32,6 +33,7 @@ from trimtab.operator.explain.decisions import Decisions
 from trimtab.operator.explain.routes import Explainer
 from trimtab.operator.extender.server import Extender
 from trimtab.operator.forecasts.forecaster import Forecaster
+from trimtab.operator.forecasts.handover import history_route, inherit_history
 from trimtab.operator.forecasts.routes import ForecastRoutes
 from trimtab.operator.handlers import run_handlers
 from trimtab.operator.httpapi.access import Access
@@ -131,6 +133,7 @@ class Operator:
             "Pod": lambda raw: [
                 *gate_pod(self.cluster.tables, scheduler_name, raw),
                 *gate_task(self.cluster.tables, self.planner.jobs, raw),
+                *untie_pod(self.planner, raw),
             ],
             "Job": lambda raw: [
                 *suspend_job(self.cluster.tables, scheduler_name, raw),
@@ -145,6 +148,8 @@ class Operator:
         routes += ForecastRoutes(self.cluster, self.planner, self.forecaster).routes()
         routes += self.progress.routes(peers)
         routes += QueueRoutes(self.planner).routes()
+        routes.append(history_route(self.forecaster.volume, lambda: self.forecaster.journal))
+        await inherit_history(self.forecaster.volume, peers, self.api.token)
         await serve(
             api_app(routes, Access(self.api), self.metrics), https.host, https.api_port, certificate.server
         )

@@ -17,7 +17,7 @@ def untie_pod(planner: Planner, raw: msgspec.Raw) -> JsonPatch:
     # Affinity that is not the template's is another webhook's, or else the pod is not really the Job's.
     if not (entry and tied and tied == entry.ask.spec.affinity.node_affinity.required):
         return []
-    if not planner.jobs.lost_nodes(entry):
+    if not (ask := planner.jobs.lost_nodes(entry) and anywhere_in_pool(entry, planner.pools)):
         return []
-    required = anywhere_in_pool(entry, planner.pools).spec.affinity.node_affinity.required
+    required = ask.spec.affinity.node_affinity.required
     return [{"op": "add", "path": _REQUIRED, "value": msgspec.to_builtins(required)}]

@@ -59,7 +59,7 @@ class Forecaster:
         self.annotator, self.trainer = Annotator(writer, metrics), Trainer()
         self.journal: Journal | None = None  # until the history is read and the kernels are compiled
         self._cluster, self._planner, self._metrics = cluster, planner, metrics
-        self._volume, self._saved = Volume(folder), -1
+        self.volume, self._saved = Volume(folder), -1
         self._admitting = deque[tuple[str, Plan]](maxlen=_KEPT_PASSES)
         planner.on_admissions = lambda name, plan: self._admitting.append((name, plan))
         metrics.forecast_hit_rate.set(math.nan)
@@ -79,7 +79,7 @@ class Forecaster:
 
     async def warm_up(self) -> None:
         await off_loop(compile_forecasts)
-        stored = await off_loop(self._volume.load)
+        stored = await off_loop(self.volume.load)
         entries = [*self._planner.jobs.entries.values(), *self.pods.entries.values()]
         self.journal = await off_loop(Journal, stored, entries)
 
@@ -98,7 +98,7 @@ class Forecaster:
     def save(self, even_if_unchanged: bool = False) -> None:
         if (journal := self.journal) and (even_if_unchanged or journal.news != self._saved):
             news = journal.news
-            self._saved = news if self._volume.save(journal.history) else -1
+            self._saved = news if self.volume.save(journal.history) else -1
 
     def of_pod(self, uid: str) -> StartForecast | None:
         entry = self.pods.entries.get(uid)

@@ -1,5 +1,6 @@
 """The history as one Parquet file. Whatever is wrong with it or its volume, forecasts go on."""
 
+import io
 import json
 import logging
 from pathlib import Path
@@ -63,7 +64,7 @@ class Volume:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(self._path) as draft:
-                draft.write_bytes(encode(history))
+                _write(history, draft)
         except (InputError, OSError) as error:
             log.warning("The wait history stays in memory for now: %s", error)
             return False
@@ -71,6 +72,11 @@ class Volume:
 
 
 def encode(history: History) -> bytes:
+    _write(history, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def _write(history: History, sink: Path | io.BytesIO) -> None:
     columns = {name: np.ascontiguousarray(history.rows[name]) for name in EXAMPLE.names or ()}
     columns |= dict(zip(map(_column, NAMES), np.ascontiguousarray(history.features.T), strict=True))
     notes = {
@@ -79,9 +85,7 @@ def encode(history: History) -> bytes:
         "calibration": history.calibration,
     }
     table = pa.table(columns, metadata={_NOTES: json.dumps(notes)})
-    sink = pa.BufferOutputStream()
     pq.write_table(table, sink, use_dictionary=False, write_page_checksum=True)
-    return bytes(sink.getvalue().to_pybytes())
 
 
 def decode(content: bytes) -> History:

@@ -164,13 +164,10 @@ class Jobs:
                 self.watched[entry.uid] = entry
                 if not entry.admission.nodes:  # planned afresh, as new nodes take the place of imagined ones
                     self._put_waiting(entry, entry.ask, missing, ALREADY_ADMITTED)
-                elif lost := self.lost_nodes(entry):
-                    kept = sum(
-                        n for node, n in crew.vacancies(entry.admission.nodes).items() if node not in lost
-                    )
-                    if missing > kept:
-                        ask = anywhere_in_pool(entry, self._pools)
-                        self._put_waiting(entry, ask, missing - kept, ALREADY_ADMITTED)
+                elif (lost := self.lost_nodes(entry)) and (ask := anywhere_in_pool(entry, self._pools)):
+                    vacant = crew.vacancies(entry.admission.nodes).elements()
+                    if (homeless := missing - sum(node not in lost for node in vacant)) > 0:
+                        self._put_waiting(entry, ask, homeless, ALREADY_ADMITTED)
         elif entry.stage == Stage.WAITING:
             self._line_up(entry, entry.ask.pods, now_s)
         elif entry.stage == Stage.SHREDDING:

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from trimtab.operator.cluster.nodes import Nodes, constraints_of
+from trimtab.operator.harvest.opting import harvests
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.entries import Ask, Entry
 from trimtab.operator.queues.marks import Stage
@@ -18,9 +19,14 @@ def lost_nodes(entry: Entry, nodes: Nodes) -> set[str]:
     return {name for name in planned if name not in nodes.by_name or not admits(nodes.by_name[name], spec)}
 
 
-def anywhere_in_pool(entry: Entry, pools: Pools) -> Ask:
-    pool, own = pools.by_name.get(entry.queue), entry.admission and entry.admission.own_affinity
-    return _with_affinity(entry.ask, marks.narrowed(own or None, (), pool.spec.node_selector if pool else {}))
+def anywhere_in_pool(entry: Entry, pools: Pools) -> Ask | None:
+    """What its further pods ask once a node is lost. A guest stays on the nodes that were found idle."""
+    pool = pools.by_name.get(entry.queue)
+    if pool is None or entry.admission is None or harvests(entry.job, pool.policy):
+        return None
+    return _with_affinity(
+        entry.ask, marks.narrowed(entry.admission.own_affinity, (), pool.spec.node_selector)
+    )
 
 
 def _with_affinity(ask: Ask, required: NodeSelector | None) -> Ask:

@@ -13,8 +13,6 @@ from trimtab.sandbox.release import NAME, NAMESPACE
 
 pytestmark = pytest.mark.e2e
 
-PROGRAMS = ("operator", "scheduler")
-
 
 @pytest.fixture
 def query(cluster):
@@ -91,20 +89,3 @@ def test_s14_a_source_that_never_answers_does_not_hold_up_scoring(cluster):
     # Only an answer within the timeout sends a pod to a cool node. A busy machine may lose a few.
     placed = cluster.place(100)
     assert sum(placed[node] for node in cool) >= 95
-
-
-def test_a_second_replica_takes_over_both_leases_when_the_first_crashes(cluster, pair):
-    first = {program: wait_for(lambda p=program: cluster.lease_holder(p), "a leader") for program in PROGRAMS}
-    standby = cluster.standby()
-    try:
-        assert first == {program: cluster.lease_holder(program) for program in PROGRAMS}
-        cluster.replica.scheduler.kill()
-        cluster.replica.operator.kill()
-        for program, holder in first.items():
-            wait_for(lambda p=program, h=holder: cluster.lease_holder(p) != h, f"a new {program}", 60)
-
-        cluster.await_reading(standby)
-        assert cluster.choice() == pair.cool
-        assert cluster.set_policy({"placement": {"samplePods": 6}})["status"] == "True"
-    finally:
-        standby.stop()

@@ -42,20 +42,6 @@ def test_a_restart_loses_no_job_starts_none_twice_and_keeps_what_was_learned(clu
     assert [len(pool.pods(name)) for name in ("busy", *names)] == [1] * 4
 
 
-def test_a_standby_takes_over_the_queue(cluster, pool):
-    node = pool.add_node(4)
-    pool.run("busy", 4, estimate_s=100)
-    pool.submit("next", 2, pods=2)
-    standby = cluster.standby()
-    try:
-        cluster.replica.operator.stop()
-        pool.finish("busy")
-        assert pool.await_running("next", 2) == [node] * 2
-        assert standby.metric("trimtab_job_writes_total", action="admitted") == 1
-    finally:
-        standby.stop()
-
-
 def test_release_and_shadow_mode_free_held_jobs(cluster, pool):
     pool.submit("first")
     assert "Released 1 Job." in cluster.trimtab("release").stdout

@@ -104,6 +104,7 @@ class ControlPlane:
             service_account_signing_key_file=key_file,
             service_cluster_ip_range="10.96.0.0/16",
             endpoint_reconciler_type="none",
+            shutdown_watch_termination_grace_period="1s",  # or a stop would wait for open watches
             disable_admission_plugins="TaintNodesByCondition",  # no node controller would lift the taint
         )
         return self.processes.start("kube-apiserver", command, ready=lambda: answers(f"{self.url}/readyz"))

@@ -120,6 +120,9 @@ def past():
         past.job("train", 100, 130)
         past.pod("train-0-wwwww", "Job/train", 105, None, 130)
         past.job("held", 90, 130)
+        coarse_s = past.at(1) + np.arange(0, 4500, 300.0)
+        coarse = np.tile([0.25, GIB, 0, 0], (len(coarse_s), 1, 1))
+        write_history(past.url, HistoryPiece(coarse_s, [("shop", "agent-k2k4p")], coarse))
         yield past
 
 
@@ -160,6 +163,8 @@ def test_a_recording_tells_what_happened(past, tmp_path, monkeypatch):
     assert told("db-0#2", "node", "submit", "start") == ("bravo", 45 * 60, 55 * 60)
     assert demand("db-0", 20) == [1, GIB, 1e6, 0] and demand("db-0#2", 70) == [3, GIB, 1e6, 0]
     assert demand(WEB, 92) == demand("web-7d9f8c6b5d-zzzzz", 20).expected
+
+    assert demand("agent-k2k4p", 30) == [0.25, GIB, 0, 0]  # from one sample in each step
 
     gang = ("job", "queue", "submit", "start", "duration", "estimate", "gpu")
     assert {told(name, *gang) for name in TRAIN} == {("shop/train@600", "research", 600, 1860, 1200, 1500, 1)}

@@ -47,6 +47,8 @@ class Demand:
         ]
         if count := sum(self._unmeasured[name] for name in self.stand_ins()):
             notes.append(f"{counted(count, 'pod')} never measured, and given the mean of the same workload")
+        if self._unmeasured and not self._steps:
+            notes.append("no pod has both CPU and memory readings; run trimtab doctor, or raise --step")
         return notes
 
 

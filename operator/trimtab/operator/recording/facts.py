@@ -19,8 +19,10 @@ MAX_GLANCE_S = 30  # between two looks at which objects exist
 # A name comes back with a new UID when a StatefulSet replaces its pod. Jobs' series have no UID.
 _SUBJECT_LABELS = {"pod": ("namespace", "pod", "uid"), "node": ("node",), "job": ("namespace", "job_name")}
 _VALUE = "max_over_time(SERIES[SPAN])"
-_FIRST_SEEN = "min_over_time(timestamp(SERIES)[SPAN:GLANCE])"
-_LAST_SEEN = "max_over_time(timestamp(SERIES)[SPAN:GLANCE])"
+# The times of the glances that found a new sample. `timestamp` of a bare series takes Prometheus 2.34 some
+# fifty times as long.
+_SIGHTINGS = "timestamp(last_over_time(SERIES[BETWEEN]))[SPAN:GLANCE]"
+_FIRST_SEEN, _LAST_SEEN = f"min_over_time({_SIGHTINGS})", f"max_over_time({_SIGHTINGS})"
 _FINISHED = 'min_over_time(timestamp(SERIES{phase=~"Succeeded|Failed"} == 1)[SPAN:GLANCE])'
 _EACH_VALUE = 'max_over_time(count_values by (namespace,job_name) ("at", SERIES)[SPAN:GLANCE])'
 _PLACE = "node|created_by_kind|created_by_name"
@@ -83,7 +85,7 @@ class Reading(NamedTuple):
 def read_fact(
     client: PrometheusClient, fact: Fact, end_s: int, span_s: int, glance_s: int
 ) -> Iterator[list[Reading]]:
-    expression = fact.reading.replace("SERIES", fact.series)
+    expression = fact.reading.replace("SERIES", fact.series).replace("BETWEEN", f"{glance_s * 1000 - 1}ms")
     expression = expression.replace("SPAN", f"{span_s}s").replace("GLANCE", f"{glance_s}s")
     kept, naming = re.compile(fact.labels), _SUBJECT_LABELS[fact.kind]
     try:

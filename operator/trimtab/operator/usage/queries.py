@@ -74,16 +74,19 @@ def sample_queries(node_label: str, window_s: int) -> list[Query]:
 
 
 def history_queries(node_label: str, step_s: int = HISTORY_STEP_S) -> list[Query]:
-    """Each pod's mean usage while it ran in the `step_s` before each time. A step needs two scrapes."""
+    """Each pod's mean usage while it ran in the `step_s` before each time. A rate needs two scrapes."""
     window, ending = f"[{step_s}s]", f"[{min(90_000, 300 * step_s)}ms]"
+    own = f"[{step_s * 1000 - 1}ms]"  # a sample on the step's first instant belongs to the step before
 
     def counter(each: str) -> str:
         # `rate` is right only for a series that spans the step; for the others, take the slope.
         spanning = f"rate({each}{window}) and {each} offset {step_s}s and last_over_time({each}{ending})"
-        return f"({spanning} or deriv({each}{window}) >= 0)"
+        rates = f"{spanning} or deriv({each}{window}) >= 0"
+        if step_s < HISTORY_STEP_S:  # a coarse series may have only one sample in so short a step
+            rates += f" or irate({each}[{2 * step_s}s]) and last_over_time({each}{own})"
+        return f"({rates})"
 
-    # A gauge's sample on the step's first instant belongs to the step before.
-    past = _Reading(window, counter, lambda each: f"avg_over_time({each}[{step_s * 1000 - 1}ms])")
+    past = _Reading(window, counter, lambda each: f"avg_over_time({each}{own})")
     return _pod_queries(past, "namespace,pod", _target(node_label))
 
 

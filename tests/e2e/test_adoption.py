@@ -34,7 +34,7 @@ STEP_S = 3
 # backfilled, and the others follow in three waves. A real handover takes a second or two and a simulated
 # one none, so the first wave is long.
 SUBMITTED = [
-    ("train", 2, 5, 18),
+    ("train", 2, 5, 20),
     *((f"etl-{number}", 1, 3, 7) for number in range(1, 5)),
     ("render", 2, 6, 3),
     ("probe", 1, 1, 6),
@@ -97,6 +97,8 @@ def _run_jobs(sandbox, prometheus):
         job = make_job(name, "batch", pod, count)
         job["metadata"]["annotations"] = {marks.ESTIMATE: str(duration_s + 4)}
         assert sandbox.api.create(JOBS, job)["spec"]["suspend"]
+        if name in ("train", "etl-4"):  # timestamps are whole seconds, and cannot show an order within one
+            time.sleep(1 - time.time() % 1)
     ended = f"count(kube_pod_completion_time offset {STEP_S}s) == {sum(job[1] for job in SUBMITTED)}"
     wait_for(lambda: time.sleep(0.5) or prometheus.number(ended), "every Job to end", 120)
     return opened_s

@@ -18,7 +18,7 @@ from trimtab.operator.threads import off_loop
 
 log = logging.getLogger(__name__)
 
-PROFILE_PATIENCE_S = 10.0  # so that a long queue cannot keep every profile from being stored
+PROFILE_PATIENCE_S = 1.0  # beside a long queue, 3,600 profiles an hour are still stored
 
 
 class _Turns:

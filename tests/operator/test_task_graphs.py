@@ -43,6 +43,16 @@ def test_a_job_waits_until_all_that_it_names_in_its_own_namespace_are_complete(q
     assert queued.resumed() == ["last"]
 
 
+def test_a_job_takes_its_place_in_line_when_it_is_ready(queued):
+    queued.see(step("older", "first", cores=8))
+    queued.see(outsider("first"))
+    queued.settle()
+    queued.see(step("younger", cores=8))
+    queued.see(outsider("first", "Complete"))
+    queued.settle()
+    assert queued.resumed() == ["younger"]
+
+
 def test_a_predecessor_that_was_deleted_once_complete_still_counts_under_a_new_leader(queued):
     last = queued.see(step("last", "gone, slow"))
     queued.see(outsider("gone", "Complete"))

@@ -49,6 +49,8 @@ class Entry:
     writing: bool = False  # a patch for this version of the Job has gone out
     started: bool = False  # all its pods have been bound since it was admitted
     not_before_s: float = 0.0  # after a refused write
+    follows: bool = False  # it was last seen to wait for predecessors
+    ready_s: float = 0.0  # the whole second in which this process saw that end
     estimate_s: float = math.nan
     recount_s: float = math.inf  # when a sweep stops expecting pods that have not come
     places: list[tuple[str, int]] = field(default_factory=list)  # its keys among the holds
@@ -73,6 +75,10 @@ class Entry:
     @property
     def submit_s(self) -> float:
         return parse_time_s(self.job.metadata.creation_timestamp) or 0.0
+
+    @property
+    def in_line_since_s(self) -> float:
+        return max(self.submit_s, self.ready_s)
 
     @property
     def rests_until_s(self) -> float:

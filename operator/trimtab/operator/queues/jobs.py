@@ -197,10 +197,12 @@ class Jobs:
         elif pods > MAX_GANG:
             entry.obstacle = ("TooLarge", f"A queued Job may run at most {MAX_GANG:,} pods at once.")
         elif is_held and (unmet := self.graph.obstacle(entry.uid)):
-            entry.obstacle = self.survey.cycles.get(entry, unmet)
+            entry.obstacle, entry.follows = self.survey.cycles.get(entry, unmet), True
         elif is_held and now_s < entry.rests_until_s:
             entry.obstacle = ("BackingOff", "It could not be started, and rests before its next attempt.")
         else:
+            if entry.follows:
+                entry.follows, entry.ready_s = False, math.floor(now_s)
             entry.estimate_s = self._run_times.estimate_s(pool.policy.estimates, entry.ask.lineage)
             if is_held and harvests(entry.job, pool.policy):
                 entry.obstacle = AWAITS_IDLE_NODES
@@ -214,7 +216,7 @@ class Jobs:
     def _put_waiting(self, entry: Entry, ask: Ask, pods: int, priority: int, by_task: bool = False) -> None:
         estimate_s = task_estimate_s(entry) if by_task else entry.estimate_s
         names = (hash(entry.queue), hash(ask.lineage.workload))
-        turn = (entry.submit_s, entry.arrival, priority)
+        turn = (entry.in_line_since_s, entry.arrival, priority)
         self.waiting.put(entry.uid, entry, ask, *names, pods, ask.requests, *turn, estimate_s, by_task)
 
     def _learn(self, entry: Entry, seen_running: bool) -> None:

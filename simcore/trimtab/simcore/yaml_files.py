@@ -33,22 +33,33 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_whole_number)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
-def read_yaml(path: Path) -> Any:
-    """The file's one document, or None if it is empty."""
+class _OctalLoader(_Loader):
+    def construct_whole_number(self, node: yaml.ScalarNode) -> int | str:
+        is_octal = re.fullmatch(r"0[0-7]{1,20}", node.value)
+        return int(node.value, 8) if is_octal else super().construct_whole_number(node)
+
+
+_OctalLoader.add_constructor("tag:yaml.org,2002:int", _OctalLoader.construct_whole_number)
+
+
+def read_yaml(path: Path, octal: bool = False) -> Any:
+    """The file's one document, or None if it is empty. With `octal`, 0400 is a file's mode, as to kubectl."""
     text = as_utf8(read_bytes(path, MAX_BYTES), path).decode()
     if text.lstrip().startswith("{"):
         text = text.replace("\t", " ")  # JSON may be indented with tabs, and YAML may not
-    documents = parse_yaml(text, path, MAX_VALUES, MAX_DEPTH)
+    documents = parse_yaml(text, path, MAX_VALUES, MAX_DEPTH, octal)
     if len(documents) > 1:
         raise InputError(f"{path}: holds {len(documents)} documents; keep only one")
     return documents[0] if documents else None
 
 
-def parse_yaml(text: str, path: Path, max_values: int, max_depth: int) -> list[Any]:
+def parse_yaml(text: str, path: Path, max_values: int, max_depth: int, octal: bool = False) -> list[Any]:
     """Every document that is not empty."""
     try:
         _check_size(text, max_values, max_depth)
-        return [found for found in yaml.load_all(text, _Loader) if found is not None]
+        return [
+            found for found in yaml.load_all(text, _OctalLoader if octal else _Loader) if found is not None
+        ]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: {error.problem}") from None

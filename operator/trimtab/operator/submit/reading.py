@@ -6,28 +6,25 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
 
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.marks import Stage
 from trimtab.operator.submit.manifest import OFFSET, Manifest, containers_of, is_sweep, offsets_of
 from trimtab.scoring.errors import InputError
-from trimtab.simcore import yaml_files
 from trimtab.simcore.kube.jobs import pods_at_once
 from trimtab.simcore.kube.objects import Job
-from trimtab.simcore.traces.files import as_utf8, read_bytes
+from trimtab.simcore.yaml_files import read_yaml
 
 MAX_BYTES = 100_000  # the home copy keeps it in an annotation, and those may total 256 KiB
 MAX_NAME = 63
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
-_OCTAL = re.compile(r"0[0-7]{1,20}")
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 
 
 def read_manifest(path: Path) -> Manifest:
     """Checks what only the submitter can know. The API servers check the rest."""
-    manifest = _read_as_kubectl(path)
+    manifest = read_yaml(path, octal=True)
     try:
         _check(manifest)
     except (InputError, msgspec.ValidationError) as error:
@@ -40,21 +37,6 @@ def check_name(name: str, what: str) -> str:
     if not _NAME.fullmatch(name):
         raise InputError(f"{what} must be 1 to {MAX_NAME} lower-case letters, digits, - or ., not {name!r}")
     return name
-
-
-def _read_as_kubectl(path: Path) -> Any:
-    """Our other files read 0400 as four hundred. In a manifest it is a file's mode, in octal."""
-    text = as_utf8(read_bytes(path, yaml_files.MAX_BYTES), path).decode()
-    limits = (path, yaml_files.MAX_VALUES, yaml_files.MAX_DEPTH)
-    if len(documents := yaml_files.parse_yaml(text, *limits)) != 1:
-        raise InputError(f"{path}: holds {len(documents)} documents; expected one Job")
-    events = list(yaml.parse(text, yaml.CSafeLoader))
-    plain = [event for event in events if isinstance(event, yaml.ScalarEvent) and not event.style]
-    if octal := [event for event in plain if _OCTAL.fullmatch(event.value)]:
-        for event in octal:
-            event.value = str(int(event.value, 8))
-        documents = yaml_files.parse_yaml(yaml.emit(events), *limits)
-    return documents[0]
 
 
 def _check(manifest: Any) -> None:

@@ -4,29 +4,27 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli import offline
+from trimtab.cli import offline, options
 from trimtab.scoring.errors import InputError
 
 
+@options.with_groups
 def compare(
-    trace: offline.TraceSpec = offline.DEFAULT_TRACE,
+    trace: options.TraceSpec = options.DEFAULT_TRACE,
     policy: Annotated[
         list[str] | None,
         typer.Option(
             metavar="NAME|FILE", help="Repeat it; the first is the baseline.", show_default="stock, default"
         ),
     ] = None,
-    seeds: offline.Seeds = 5,
-    warmup: offline.Warmup = 0,
-    nodes: offline.NodeCount = None,
-    report: offline.Report = None,
-    as_json: offline.AsJson = False,
-    workers: offline.Processes = None,
-    dask: offline.Dask = None,
-    processors: offline.Processors = None,
-    fields: offline.Fields = "",
-    default_estimate: offline.DefaultEstimate = "",
-    exact_estimates: offline.ExactEstimates = False,
+    seeds: options.Seeds = 5,
+    warmup: options.Warmup = 0,
+    report: options.Report = None,
+    as_json: options.AsJson = False,
+    *,
+    running: options.Running,
+    sizing: options.Sizing,
+    reading: options.Reading,
 ) -> None:
     """Compare policies on one trace, with confidence intervals over seeds."""
     from trimtab.cli import results
@@ -40,7 +38,7 @@ def compare(
     if len(policies) < 2:
         raise InputError("give --policy at least twice, as in --policy stock --policy default")
     offline.check_outputs(report=report, trace=trace)
-    opened = offline.opened(trace, nodes, processors, fields, default_estimate, exact_estimates)
+    opened = offline.opened(trace, reading, sizing)
     with offline.simulating() as progress:
         comparison = api.compare(
             opened,
@@ -48,7 +46,7 @@ def compare(
             seeds,
             warmup,
             keep_runs=bool(report),
-            workers=dask or workers,
+            workers=running.where,
             progress=progress,
         )
     if report:

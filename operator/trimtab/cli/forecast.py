@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
-from trimtab.cli import forecast_job, iterations, offline
+from trimtab.cli import forecast_job, iterations, offline, options
 from trimtab.scoring.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,8 +21,9 @@ app.command()(iterations.count)
 
 
 @app.command()
+@options.with_groups
 def backtest(
-    trace: offline.TraceSpec,
+    trace: options.TraceSpec,
     from_s: Annotated[
         float,
         typer.Option("--from", metavar="SECONDS", help="Forecast the jobs submitted from this time on."),
@@ -42,13 +43,11 @@ def backtest(
             metavar="NAME|FILE", help="Simulate waits under this policy, in place of recorded ones."
         ),
     ] = None,
-    nodes: offline.NodeCount = None,
-    report: offline.Report = None,
-    as_json: offline.AsJson = False,
-    processors: offline.Processors = None,
-    fields: offline.Fields = "",
-    default_estimate: offline.DefaultEstimate = "",
-    exact_estimates: offline.ExactEstimates = False,
+    report: options.Report = None,
+    as_json: options.AsJson = False,
+    *,
+    sizing: options.Sizing,
+    reading: options.Reading,
 ) -> None:
     """Forecast each job's wait from what was known at its submission, and score the forecasts."""
     from trimtab.cli import results
@@ -66,13 +65,13 @@ def backtest(
     models = _chosen("--model", model or [loaded.forecast.model], families)
     targets = [Target(name) for name in _chosen("--target", [Target.WAIT, *(target or ())], list(Target))]
     if policy:
-        opened = offline.opened(trace, nodes, processors, fields, default_estimate, exact_estimates)
+        opened = offline.opened(trace, reading, sizing)
         with offline.simulating() as progress:
             past = history.simulated_history(api.simulate(opened, loaded, progress=progress))
-    elif nodes or default_estimate or exact_estimates:
+    elif sizing.nodes or reading.default_estimate or reading.exact_estimates:
         raise InputError("--nodes, --default-estimate and --exact-estimates shape a simulation; add --policy")
     else:
-        past = _recorded(trace, processors, fields)
+        past = _recorded(trace, sizing.processors, reading.fields)
 
     settings = [loaded.forecast.model_copy(update={"model": name}) for name in models]
     with offline.simulating("Forecasting", "the forecaster") as progress:
@@ -105,11 +104,11 @@ def _recorded(trace: str, processors: int | None, fields: str) -> "History":
     from trimtab.simcore.api import LogOptions, open_trace
     from trimtab.simcore.backtest.history import recorded_history
 
-    options = LogOptions.parse(processors, fields, "", False)
+    told = LogOptions.parse(processors, fields, "", False)
     try:
-        opened = open_trace(trace, None, options)
+        opened = open_trace(trace, None, told)
     except InputError:  # a log with no estimates cannot be simulated, but its record can still be read
-        opened = open_trace(trace, None, options._replace(exact_estimates=True))
+        opened = open_trace(trace, None, told._replace(exact_estimates=True))
     for note in opened.notes if opened.log is None else ():  # a log's notes are about simulating it
         typer.echo(f"Note: {note}", err=True)
     return recorded_history(opened)

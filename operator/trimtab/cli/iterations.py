@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli import offline
+from trimtab.cli import offline, options
 from trimtab.scoring.errors import InputError
 
 
@@ -99,7 +99,7 @@ def count(
     limit: Annotated[
         int, typer.Option(min=1, max=10**9, metavar="N", help="Give up on a sample here.")
     ] = 1000,
-    as_json: offline.AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Estimate how many iterations an algorithm needs, from runs on samples. Exit 1 if they never end."""
     from trimtab.cli.results import print_json

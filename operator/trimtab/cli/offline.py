@@ -1,4 +1,4 @@
-"""What the simulator's commands share: their options, and all that they say on standard error."""
+"""What the simulator's commands share: checks before a run, and all that they say on standard error."""
 
 import atexit
 import gc
@@ -7,49 +7,18 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
+from trimtab.cli.options import Reading, Sizing
 from trimtab.scoring.errors import InputError
 
 if TYPE_CHECKING:
     from trimtab.simcore.traces.model import Trace
 
-DEFAULT_TRACE = "generated:services"
 _LOG_EVERY_S = 10
-
-TraceSpec = Annotated[
-    str,
-    typer.Argument(
-        metavar="TRACE",
-        help="A trace folder, an SWF log, sacct output, a WfFormat workflow, a kubectl dump, "
-        "Alibaba's files, or a generator such as generated:batch.",
-    ),
-]
-NodeCount = Annotated[int | None, typer.Option(min=1, metavar="N", help="Keep only this many of the nodes.")]
-Warmup = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Simulate this long before measuring.")]
-Seeds = Annotated[int, typer.Option(min=1, metavar="N", help="Runs of each policy.")]
-Report = Annotated[Path | None, typer.Option(metavar="F.html", help="Write a self-contained report.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
-Processes = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Runs at once. By default, one a core.")
-]
-Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on an existing Dask cluster.")]
-
-_log_option = partial(typer.Option, rich_help_panel="SWF logs, sacct output and workflows")
-Processors = Annotated[
-    int | None, _log_option(min=1, max=10**9, metavar="N", help="The size of the machine.")
-]
-Fields = Annotated[str, _log_option(metavar="A,B,C", help="The fields of sacct output with no header.")]
-DefaultEstimate = Annotated[
-    str, _log_option(metavar="TIME", help="The time limit of jobs that have none, such as 3600 or 24h.")
-]
-ExactEstimates = Annotated[
-    bool, _log_option("--exact-estimates", help="Tell the policy every job's true run time.")
-]
 
 
 def collect_garbage_rarely() -> None:
@@ -97,13 +66,11 @@ def _is_part_of(trace: Path, target: Path) -> bool:
     return os.path.isfile(target) and (target == trace or (target.parent == trace and is_table))
 
 
-def opened(
-    spec: str, nodes: int | None, processors: int | None, fields: str, default_estimate: str, exact: bool
-) -> "Trace":
+def opened(spec: str, reading: Reading, sizing: Sizing) -> "Trace":
     from trimtab.simcore.traces.logs.options import LogOptions
     from trimtab.simcore.traces.opening import open_trace
 
-    trace = open_trace(spec, nodes, LogOptions.parse(processors, fields, default_estimate, exact))
+    trace = open_trace(spec, sizing.nodes, LogOptions.parse(sizing.processors, **vars(reading)))
     for note in trace.notes:
         typer.echo(f"Note: {note}", err=True)
     return trace

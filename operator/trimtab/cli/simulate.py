@@ -6,28 +6,27 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli import offline
+from trimtab.cli import offline, options
 
 
+@options.with_groups
 def simulate(
-    trace: offline.TraceSpec = offline.DEFAULT_TRACE,
+    trace: options.TraceSpec = options.DEFAULT_TRACE,
     policy: Annotated[
         str, typer.Option(metavar="NAME|FILE", help="A built-in policy or a file.")
     ] = "default",
     seed: Annotated[
         int, typer.Option(min=0, max=2**32, metavar="N", help="Breaks ties, and times the readings.")
     ] = 0,
-    warmup: offline.Warmup = 0,
-    nodes: offline.NodeCount = None,
+    warmup: options.Warmup = 0,
     jobs_out: Annotated[
         Path | None, typer.Option(metavar="F.csv", help="Write where and when each pod ran.")
     ] = None,
-    report: offline.Report = None,
-    as_json: offline.AsJson = False,
-    processors: offline.Processors = None,
-    fields: offline.Fields = "",
-    default_estimate: offline.DefaultEstimate = "",
-    exact_estimates: offline.ExactEstimates = False,
+    report: options.Report = None,
+    as_json: options.AsJson = False,
+    *,
+    sizing: options.Sizing,
+    reading: options.Reading,
 ) -> None:
     """Replay a trace under one policy, and measure overload and waits."""
     offline.collect_garbage_rarely()
@@ -41,7 +40,7 @@ def simulate(
 
     offline.check_outputs(jobs_out, report=report, trace=trace)
     loaded = api.load_policy(policy)
-    opened = offline.opened(trace, nodes, processors, fields, default_estimate, exact_estimates)
+    opened = offline.opened(trace, reading, sizing)
     with offline.simulating() as progress:
         run = api.simulate(opened, loaded, seed, warmup, progress)
     (figures, categories), findings = api.measure_in_detail(run), diagnose(run)

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli import offline
+from trimtab.cli import offline, options
 
 
+@options.with_groups
 def simulate_sites(
     logs: Annotated[
         list[Path], typer.Argument(metavar="LOG...", help="An SWF log or sacct output for each site.")
@@ -20,10 +21,9 @@ def simulate_sites(
     jobs_out: Annotated[
         Path | None, typer.Option(metavar="F.csv", help="Write at which site and when each pod ran.")
     ] = None,
-    as_json: offline.AsJson = False,
-    fields: offline.Fields = "",
-    default_estimate: offline.DefaultEstimate = "",
-    exact_estimates: offline.ExactEstimates = False,
+    as_json: options.AsJson = False,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Replay several logs as sites, first alone and then sharing their jobs."""
     offline.collect_garbage_rarely()
@@ -37,7 +37,7 @@ def simulate_sites(
     for log in logs:
         offline.check_outputs(jobs_out, trace=str(log))
     loaded = api.load_policy(policy)
-    opened = [offline.opened(str(log), None, None, fields, default_estimate, exact_estimates) for log in logs]
+    opened = [offline.opened(str(log), reading, options.Sizing()) for log in logs]
     trace = joined(dict(zip(_site_names(logs), opened, strict=True)), loaded, seed)
     for note in trace.notes:
         typer.echo(f"Note: {note}", err=True)

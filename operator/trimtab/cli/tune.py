@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trimtab.cli import offline
+from trimtab.cli import offline, options
 
 if TYPE_CHECKING:
     from trimtab.simcore.experiments.tuning import Tuning
 
 
+@options.with_groups
 def tune(
-    trace: offline.TraceSpec = offline.DEFAULT_TRACE,
+    trace: options.TraceSpec = options.DEFAULT_TRACE,
     policy: Annotated[str, typer.Option(metavar="NAME|FILE", help="The policy to start from.")] = "default",
     out: Annotated[Path, typer.Option(metavar="F.yaml", help="Where to write the winner.")] = Path(
         "tuned.yaml"
@@ -28,16 +29,13 @@ def tune(
     ] = None,
     trials: Annotated[int, typer.Option(min=1, max=10_000, metavar="N", help="Settings to try.")] = 12,
     split: Annotated[float, typer.Option(metavar="SHARE", help="The part of the trace to search on.")] = 0.6,
-    seeds: offline.Seeds = 5,
-    warmup: offline.Warmup = 0,
-    nodes: offline.NodeCount = None,
-    as_json: offline.AsJson = False,
-    workers: offline.Processes = None,
-    dask: offline.Dask = None,
-    processors: offline.Processors = None,
-    fields: offline.Fields = "",
-    default_estimate: offline.DefaultEstimate = "",
-    exact_estimates: offline.ExactEstimates = False,
+    seeds: options.Seeds = 5,
+    warmup: options.Warmup = 0,
+    as_json: options.AsJson = False,
+    *,
+    running: options.Running,
+    sizing: options.Sizing,
+    reading: options.Reading,
 ) -> None:
     """Tune a policy on the first part of a trace. Exits 1 if the winner regresses on the rest."""
     from trimtab.cli import results
@@ -46,7 +44,7 @@ def tune(
 
     offline.check_outputs(out, trace=trace)
     space, untuned = offline.pairs_of("--param", param), load_policy(policy)
-    opened = offline.opened(trace, nodes, processors, fields, default_estimate, exact_estimates)
+    opened = offline.opened(trace, reading, sizing)
     with offline.simulating() as progress:
         tuned = tuning.tune(
             opened,
@@ -57,7 +55,7 @@ def tune(
             split=split,
             seeds=seeds,
             warmup_s=warmup,
-            workers=dask or workers,
+            workers=running.where,
             progress=progress,
         )
     tuning.write_policy(out, tuned.policy)

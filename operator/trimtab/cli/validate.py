@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from trimtab.cli import offline
+from trimtab.cli import offline, options
 
 
+@options.with_groups
 def validate(
     current: Annotated[str, typer.Option(metavar="NAME|FILE", help="The policy in use.")],
     candidate: Annotated[str, typer.Option(metavar="NAME|FILE", help="The policy to replace it.")],
-    trace: offline.TraceSpec = offline.DEFAULT_TRACE,
+    trace: options.TraceSpec = options.DEFAULT_TRACE,
     limit: Annotated[
         list[str] | None,
         typer.Option(
@@ -21,17 +22,14 @@ def validate(
     strict: Annotated[
         bool, typer.Option("--strict", help="Also fail a worsening that may be noise.")
     ] = False,
-    seeds: offline.Seeds = 10,
-    warmup: offline.Warmup = 0,
-    nodes: offline.NodeCount = None,
-    report: offline.Report = None,
-    as_json: offline.AsJson = False,
-    workers: offline.Processes = None,
-    dask: offline.Dask = None,
-    processors: offline.Processors = None,
-    fields: offline.Fields = "",
-    default_estimate: offline.DefaultEstimate = "",
-    exact_estimates: offline.ExactEstimates = False,
+    seeds: options.Seeds = 10,
+    warmup: options.Warmup = 0,
+    report: options.Report = None,
+    as_json: options.AsJson = False,
+    *,
+    running: options.Running,
+    sizing: options.Sizing,
+    reading: options.Reading,
 ) -> None:
     """Judge whether a change of policy is safe on a trace. Exits 1 if a metric regresses."""
     from trimtab.cli import results
@@ -40,7 +38,7 @@ def validate(
     offline.check_outputs(report=report, trace=trace)
     limits = offline.pairs_of("--limit", limit)
     old, new = api.load_policy(current), api.load_policy(candidate)
-    opened = offline.opened(trace, nodes, processors, fields, default_estimate, exact_estimates)
+    opened = offline.opened(trace, reading, sizing)
     with offline.simulating() as progress:
         verdict = api.validate(
             opened,
@@ -51,7 +49,7 @@ def validate(
             limits=limits,
             strict=strict,
             keep_runs=bool(report),
-            workers=dask or workers,
+            workers=running.where,
             progress=progress,
         )
     if report:

@@ -1,0 +1,82 @@
+"""The options that the simulator's commands share. Those that always come together are one group."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import partial, wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+DEFAULT_TRACE = "generated:services"
+
+TraceSpec = Annotated[
+    str,
+    typer.Argument(
+        metavar="TRACE",
+        help="A trace folder, an SWF log, sacct output, a WfFormat workflow, a kubectl dump, "
+        "Alibaba's files, or a generator such as generated:batch.",
+    ),
+]
+Warmup = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Simulate this long before measuring.")]
+Seeds = Annotated[int, typer.Option(min=1, metavar="N", help="Runs of each policy.")]
+Report = Annotated[Path | None, typer.Option(metavar="F.html", help="Write a self-contained report.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+
+_log_option = partial(typer.Option, rich_help_panel="SWF logs, sacct output and workflows")
+
+
+@dataclass(frozen=True)
+class Reading:
+    fields: Annotated[
+        str, _log_option(metavar="A,B,C", help="The fields of sacct output with no header.")
+    ] = ""
+    default_estimate: Annotated[
+        str, _log_option(metavar="TIME", help="The time limit of jobs that have none, such as 3600 or 24h.")
+    ] = ""
+    exact_estimates: Annotated[
+        bool, _log_option("--exact-estimates", help="Tell the policy every job's true run time.")
+    ] = False
+
+
+@dataclass(frozen=True)
+class Sizing:
+    nodes: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Keep only this many of the nodes.")
+    ] = None
+    processors: Annotated[
+        int | None, _log_option(min=1, max=10**9, metavar="N", help="The size of the machine.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Running:
+    workers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Runs at once. By default, one a core.")
+    ] = None
+    dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on an existing Dask cluster.")] = (
+        None
+    )
+
+    @property
+    def where(self) -> str | int | None:
+        return self.dask or self.workers
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each parameter that is a group, and hand the command the group."""
+    given = inspect.signature(command).parameters
+    groups = {name: own.annotation for name, own in given.items() if is_dataclass(own.annotation)}
+    members = {name: inspect.signature(kind).parameters for name, kind in groups.items()}
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        grouped = {name: groups[name](*map(values.pop, keys)) for name, keys in members.items()}
+        command(**values, **grouped)
+
+    flat = [member for name, own in given.items() for member in members.get(name, {name: own}).values()]
+    flat = [member.replace(kind=inspect.Parameter.KEYWORD_ONLY) for member in flat]
+    run.__annotations__ = {member.name: member.annotation for member in flat}
+    run.__dict__["__signature__"] = inspect.Signature(flat)
+    return run

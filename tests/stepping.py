@@ -2,7 +2,8 @@
 
 from trimtab.scoring.settings import settings_of
 from trimtab.simcore.engine import loop
-from trimtab.simcore.engine.building import arrivals_of, build, options_of
+from trimtab.simcore.engine.arrivals import arrivals_of
+from trimtab.simcore.engine.building import build, options_of
 
 
 def last_scores(trace, policy):

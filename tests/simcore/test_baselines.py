@@ -2,7 +2,7 @@ import pytest
 
 from tests.stepping import last_scores
 from tests.traces import GIB, NODE, make_trace, pod, policy
-from trimtab.simcore.engine import formulas
+from trimtab.simcore.engine.scheduler import formulas
 from trimtab.simcore.policies import load_policy
 from trimtab.simcore.simulation import simulate
 

@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
@@ -54,7 +54,13 @@ def threaded_kernel(function: _Function) -> _Function:
 
 def inner_kernel(function: _Function) -> _Function:
     """A kernel that only kernels call, which takes a fraction of the time to compile."""
-    return cast(_Function, compile_inner(function, **_OPTIONS))
+    # Unless told, numba passes `forceinline` down, and copies all that a hot kernel calls to every call site.
+    return cast(_Function, compile_inner(function, forceinline=False, **_OPTIONS))
+
+
+def compact_kernel(function: _Function) -> _Function:
+    """A large inner kernel that is built once, however many callers it has, and is optimised for size."""
+    return cast(_Function, compile_inner(function, compact=True, forceinline=False, **_OPTIONS))
 
 
 def hot_kernel(function: _Function) -> _Function:
@@ -79,14 +85,18 @@ def announcing(announce: Callable[[], object]) -> Iterator[None]:
 
 
 def _compile(function: _Function, **options: Any) -> _Function:
+    if numba.config.DISABLE_JIT:
+        return function
+    dispatcher: Any = numba.njit(**_OPTIONS, **options)(function)
     # numba notices an edit only in the kernel's own file, so the folder's name covers all that it imports.
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_root() / _digest(Path(function.__code__.co_filename)))
-    try:
-        njit = numba.njit(cache=True, **_OPTIONS, **options)
-        return cast(_Function, njit(function))
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    # A full volume may refuse the folder or a file in it, which must cost only the time to compile again.
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+        dispatcher._cache._guard_against_spurious_io_errors = lambda: suppress(OSError)
+    numba.config.CACHE_DIR = users_folder
+    return cast(_Function, dispatcher)
 
 
 @cache

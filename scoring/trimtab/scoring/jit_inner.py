@@ -11,10 +11,11 @@ import numba
 from numba.core import codegen, compiler, registry
 
 
-def compile_inner(function: Callable[..., Any], **options: Any) -> Any:
+def compile_inner(function: Callable[..., Any], compact: bool = False, **options: Any) -> Any:
     if numba.config.DISABLE_JIT:
         return function
-    dispatcher = numba.njit(no_cpython_wrapper=True, pipeline_class=_Compiler, **options)(function)
+    pipeline = _CompactCompiler if compact else _Compiler
+    dispatcher = numba.njit(no_cpython_wrapper=True, pipeline_class=pipeline, **options)(function)
     dispatcher.__class__ = _Dispatcher
     return dispatcher
 
@@ -32,6 +33,15 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
+
+
+class _CompactCompiler(_Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        result = super().compile_extra(function)
+        compiled = result.library.get_function(result.fndesc.llvm_func_name)
+        compiled.add_function_attribute("noinline")
+        compiled.add_function_attribute("optsize")
+        return result
 
 
 class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]

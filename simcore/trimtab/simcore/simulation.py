@@ -11,12 +11,14 @@ from trimtab.scoring.policy import Policy
 from trimtab.scoring.queueing.outlook import new_outlook
 from trimtab.scoring.settings import settings_of
 from trimtab.simcore.engine import loop
-from trimtab.simcore.engine.admission import Admission
-from trimtab.simcore.engine.building import MAX_SCRAPES, Arrivals, arrivals_of, build, options_of
-from trimtab.simcore.engine.gangs import build_admission, queued_pods
-from trimtab.simcore.engine.guests import harvesting_pods
-from trimtab.simcore.engine.harvesting import Harvesting
-from trimtab.simcore.outcome import run_of, with_plans
+from trimtab.simcore.engine.arrivals import Arrivals, arrivals_of
+from trimtab.simcore.engine.building import MAX_SCRAPES, build, options_of
+from trimtab.simcore.engine.harvest.guests import harvesting_pods
+from trimtab.simcore.engine.harvest.harvesting import Harvesting
+from trimtab.simcore.engine.outcome import run_of, with_plans
+from trimtab.simcore.engine.queue.admission import Admission
+from trimtab.simcore.engine.queue.gangs import build_admission, queued_pods
+from trimtab.simcore.engine.world import World
 from trimtab.simcore.reshaping import reshaped
 from trimtab.simcore.run import Run
 from trimtab.simcore.traces.model import Trace
@@ -76,7 +78,7 @@ def compile_for(trace: Trace, policy: Policy) -> None:
 
 def _lay_out(
     trace: Trace, arrivals: Arrivals, policy: Policy, seed: int, warmup_s: float, planned_starts: bool
-) -> tuple[loop.World | None, Admission | None, Harvesting | None, Callable[[int], int]]:
+) -> tuple[World | None, Admission | None, Harvesting | None, Callable[[int], int]]:
     """The last is the event loop, which takes the most instants to simulate."""
     if len(trace.pods) and not len(arrivals.order):
         raise InputError("every pod had ended by the manifest's windowStart, so there is nothing to simulate")
@@ -108,7 +110,7 @@ def _new_learner() -> "Learner":
     return Learner()
 
 
-def _share_done(world: loop.World | None, admission: Admission | None) -> float:
+def _share_done(world: World | None, admission: Admission | None) -> float:
     if world:
         clock = world.clock[0]  # a pod that yields ends more than once
         return float((clock.arrived + min(clock.arrived, clock.finished)) / (2 * len(world.truth.tasks)))

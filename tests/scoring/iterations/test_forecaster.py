@@ -62,7 +62,8 @@ def test_the_quadratic_stage_learns_that_time_follows_the_active_elements():
     for iteration in range(1, 300):
         seconds, active = active / 1000, random.uniform(500, 2000)
         job.learn(Report(iteration, seconds, metrics={"active": active, "cpu_s": seconds / 2}))
-    assert job.vitals.predictions()["cpu_s"] == pytest.approx(active / 2000, rel=0.1)
+    (cpu,) = (vital for vital in job.vitals.tracked if vital.name == "cpu_s")
+    assert cpu.value * np.exp(cpu.next_change) == pytest.approx(active / 2000, rel=0.1)
     assert job.forecast().next_s.likely == pytest.approx(active / 1000, rel=0.1)
 
 

@@ -2,9 +2,11 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from trimtab.scoring.errors import InputError
+from trimtab.scoring.forecast import run_times
 from trimtab.scoring.forecast.run_times import RunTimes
 from trimtab.scoring.policy.queue import Estimates
 
@@ -32,3 +34,18 @@ def test_a_new_workload_takes_its_users_history_up_to_its_limit(times):
 def test_damaged_state_is_refused(data):
     with pytest.raises(InputError, match="stored run times"):
         RunTimes.from_json(data)
+
+
+@pytest.mark.parametrize("source", run_times.SOURCES)
+def test_jobs_in_arrays_get_the_estimates_that_they_would_get_by_name(source):
+    random, named = np.random.default_rng(0), RunTimes()
+    users, workloads, width = random.integers(-1, 2, (3, 200))
+    limit_s = random.choice([500, np.inf], 200)
+    histories, lineages = run_times.new_histories(users, workloads, limit_s, width)
+    for row, run_s in enumerate(random.uniform(1, 500, 200)):
+        limit = limit_s[row] if limit_s[row] < np.inf else None
+        job = (str(workloads[row]), str(users[row]) if users[row] >= 0 else None, limit, width[row])
+        found_s = run_times.estimate_s(histories, lineages[row], run_times.SOURCES.index(source))
+        assert found_s == (named.estimate_s(Estimates(source=source), *job) or np.inf)
+        run_times.learn(histories, lineages[row], run_s)
+        named.learn(*job, run_s)

@@ -6,6 +6,7 @@ import pytest
 from tests.simcore.queueing.gangs import assert_within_capacity, by_job, cluster, job, random_jobs
 from tests.traces import policy
 from trimtab.scoring.errors import InputError
+from trimtab.simcore.metrics import measure
 from trimtab.simcore.simulation import simulate
 
 BY_RANK = {"order": "upward-rank", "backfillOrder": "queue"}
@@ -90,3 +91,15 @@ def test_every_job_runs_after_all_of_its_predecessors(seed, discipline):
     assert (run.node >= 0).all()
     start_s, end_s = by_job(run, run.start_s), by_job(run, run.end_s)
     assert all(start_s[later][0] >= end_s[earlier][-1] for later, earlier in after)
+
+
+def test_no_chain_leads_through_a_job_that_is_yet_to_be_submitted():
+    jobs = [job("lone", run=20), job("head", run=10), job("link", submit=5), job("tail")]
+    assert starts(jobs, [("link", "head"), ("tail", "link")], 1)["head"] == 20
+
+
+def test_the_critical_path_is_a_bound_where_gangs_gain_by_locality():
+    trace = cluster([1, 1], [job("a", pods=2), job("b")], [("b", "a")])
+    spec = policy(queue={"allocation": {"topologyKeys": ["rack"]}}, simulation={"localityGain": 0.5})
+    figures = measure(simulate(trace, spec))
+    assert figures["critical_path_s"] == figures["makespan_s"] == 150

@@ -54,6 +54,14 @@ def test_each_task_frees_its_room_after_its_own_run_time():
     assert starts([job("blocker", cpu=3), tasks], shredding())["s"] == [1, 11, 31]
 
 
+@pytest.mark.parametrize(("blocker_cores", "overtakes"), [(3, False), (1, True)], ids=["shredded", "whole"])
+def test_only_a_sweep_that_ran_whole_teaches_its_run_time(blocker_cores, overtakes):
+    sweep = job("s", 1, 10, 2, sweep=True, estimate=None)
+    again = job("again", 51, 10, workload="s", estimate=None)
+    jobs = [job("blocker", cpu=blocker_cores), sweep, job("wide", 50, cpu=4), again]
+    assert (starts(jobs, shredding())["again"] == [51]) == overtakes
+
+
 def test_a_successor_waits_for_the_last_task():
     jobs = [job("blocker", cpu=3), job("s", 1, 10, 3, sweep=True), job("next", 1)]
     assert starts(jobs, shredding(), after=[("next", "s")])["next"] == [31]

@@ -8,10 +8,13 @@ import math
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trimtab.scoring.errors import InputError
+from trimtab.scoring.grouping import group
 from trimtab.scoring.jit import Record, Records, inner_kernel, kernel, record
 from trimtab.scoring.policy.queue import Estimates
+from trimtab.scoring.resources import Floats
 
 DECLARED, RECENT, LEARNED = range(3)
 SOURCES = ("declared", "recent", "learned")
@@ -84,6 +87,33 @@ def corrected_s(first_s: float, limit_s: float, elapsed_s: float) -> float:
 def once_running_s(estimate_s: float, limit_s: float, by_limit: bool) -> float:
     """The first estimate of a job that has started. `by_limit` is the Policy's `limit_once_running`."""
     return limit_s if by_limit and limit_s < np.inf else estimate_s
+
+
+def new_histories(
+    users: NDArray[Any], workloads: NDArray[Any], limit_s: Floats, width: Floats
+) -> tuple[Records, Records]:
+    """Empty histories and each job's lineage, for a driver that has all of its jobs in arrays.
+
+    A negative user is nobody. Such jobs share no user's history, as in `RunTimes`.
+
+    >>> users, same = np.array([7, 7, -1, -1]), np.ones(4)
+    >>> new_histories(users, np.array([0, 0, 0, 1]), same, np.array([1, 2, 1, 1]))[1]["histories"].tolist()
+    [[1, 4, 7], [1, 4, 8], [-1, 2, 5], [-1, 3, 6]]
+    """
+    (_, lineages), rows = no_histories(limit_s), 0
+    family = [users, workloads, limit_s]
+    for level, columns in enumerate(([users], family, [*family, width])):
+        groups, leaders = group(columns)
+        lineages["histories"][:, level], rows = rows + groups, rows + len(leaders)
+    lineages["histories"][users < 0, USER] = NO_HISTORY
+    return np.zeros(rows, HISTORY), lineages
+
+
+def no_histories(limit_s: Floats) -> tuple[Records, Records]:
+    """The same for jobs that are known by their limits alone."""
+    lineages = np.zeros(len(limit_s), LINEAGE)
+    lineages["histories"], lineages["limit_s"] = NO_HISTORY, limit_s
+    return np.zeros(0, HISTORY), lineages
 
 
 class RunTimes:

@@ -3,8 +3,7 @@
 import numpy as np
 
 from trimtab.scoring import heap
-from trimtab.scoring.jit import Record
-from trimtab.scoring.jit_compact import compact_kernel
+from trimtab.scoring.jit import Record, compact_kernel
 from trimtab.scoring.queueing import timeline
 from trimtab.scoring.queueing.model import Plan
 

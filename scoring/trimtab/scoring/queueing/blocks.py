@@ -7,8 +7,7 @@ the first, passing over only those that could never take one of its pods, and le
 import numpy as np
 
 from trimtab.scoring import heap
-from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel
-from trimtab.scoring.jit_compact import compact_kernel
+from trimtab.scoring.jit import Record, Records, compact_kernel, hot_kernel, inner_kernel
 from trimtab.scoring.queueing import allocation, timeline
 from trimtab.scoring.queueing.model import BUDDY, NOBODY, Plan
 from trimtab.scoring.state import MAX_COUNTED

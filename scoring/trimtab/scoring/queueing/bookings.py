@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from trimtab.scoring.jit import Record, hot_kernel, inner_kernel, kernel
-from trimtab.scoring.jit_compact import compact_kernel
+from trimtab.scoring.jit import Record, compact_kernel, hot_kernel, inner_kernel, kernel
 from trimtab.scoring.queueing import capacity, orders, reseating
 from trimtab.scoring.queueing.model import (
     FINISHED,

@@ -3,8 +3,7 @@
 import numpy as np
 
 from trimtab.scoring import heap
-from trimtab.scoring.jit import Record, hot_kernel, inner_kernel
-from trimtab.scoring.jit_compact import compact_kernel
+from trimtab.scoring.jit import Record, compact_kernel, hot_kernel, inner_kernel
 from trimtab.scoring.queueing import allocation, blocks, timeline
 from trimtab.scoring.queueing.model import BUDDY, Plan
 

@@ -1,7 +1,6 @@
 """Reservations that last from pass to pass, as conservative and selective backfilling make them."""
 
-from trimtab.scoring.jit import inner_kernel
-from trimtab.scoring.jit_compact import compact_kernel
+from trimtab.scoring.jit import compact_kernel, inner_kernel
 from trimtab.scoring.queueing import bookings, capacity, orders
 from trimtab.scoring.queueing.model import RESERVED, WAITING, Queue
 

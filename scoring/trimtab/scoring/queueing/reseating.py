@@ -5,8 +5,7 @@ with those that it moves to, which leaves the same plan under other names, so no
 nodes are shared or unlike, it moves only to room that nobody has reserved.
 """
 
-from trimtab.scoring.jit import Record, Records
-from trimtab.scoring.jit_compact import compact_kernel
+from trimtab.scoring.jit import Record, Records, compact_kernel
 from trimtab.scoring.queueing import blocks, capacity, timeline
 from trimtab.scoring.queueing.model import RESERVED, Plan, Queue
 

@@ -5,8 +5,7 @@ A task becomes a job of one pod in a spare row. It takes over the sweep's last p
 
 import numpy as np
 
-from trimtab.scoring.jit import Record
-from trimtab.scoring.jit_compact import compact_kernel
+from trimtab.scoring.jit import Record, compact_kernel
 from trimtab.scoring.queueing import bookings, capacity, timeline
 from trimtab.scoring.queueing.model import NOBODY, RESERVED, WAITING, WITHDRAWN, Queue
 

@@ -10,7 +10,7 @@ from trimtab.scoring.forecast.waits.snapshot import code_of, new_jobs, widths
 from trimtab.scoring.jit import Records
 from trimtab.scoring.resources import CPU, Bools, Floats
 from trimtab.simcore.run import Run
-from trimtab.simcore.traces.model import Coded, JobLog, Trace
+from trimtab.simcore.traces.model import Coded, Codes, JobLog, Trace
 
 
 class History(NamedTuple):
@@ -18,6 +18,7 @@ class History(NamedTuple):
 
     names: Sequence[str]
     jobs: Records  # JOB
+    users: Codes  # NONE where a job names nobody
     lost: Bools  # it ran, but nobody noted when
     cores: float  # NaN for a log, whose machine is as large as it has lately been seen to be
 
@@ -53,7 +54,7 @@ def _of_log(log: JobLog) -> History:
         _codes(log.executable),
     )
     jobs["queue"] = _codes(log.queue) ^ (_codes(log.partition) // 2)  # halved, so equal names do not cancel
-    return _in_order(log.names, jobs, np.isnan(log.start_s) & ~np.isnan(log.run_s), np.nan)
+    return _in_order(log.names, jobs, log.user.codes, np.isnan(log.start_s) & ~np.isnan(log.run_s), np.nan)
 
 
 def _of_pods(trace: Trace, submit_s: Floats, start_s: Floats, end_s: Floats) -> History:
@@ -62,7 +63,9 @@ def _of_pods(trace: Trace, submit_s: Floats, start_s: Floats, end_s: Floats) -> 
     jobs["width"], jobs["priority"] = widths(pods.requests, allocatable), pods.priority
     jobs["workload"], jobs["queue"] = _codes(pods.workload), _codes(pods.queue)
     jobs["user"] = np.where(pods.user.codes < 0, jobs["workload"], _codes(pods.user))
-    return _in_order(pods.names, jobs, np.zeros(len(jobs), np.bool_), float(allocatable[CPU]))
+    return _in_order(
+        pods.names, jobs, pods.user.codes, np.zeros(len(jobs), np.bool_), float(allocatable[CPU])
+    )
 
 
 def _jobs(submit_s: Floats, start_s: Floats, end_s: Floats, estimate_s: Floats) -> Records:
@@ -78,7 +81,7 @@ def _codes(column: Coded[str]) -> Records:
     return np.array([*map(code_of, column.values), 0], np.int32)[column.codes]
 
 
-def _in_order(names: Sequence[str], jobs: Records, lost: Bools, cores: float) -> History:
+def _in_order(names: Sequence[str], jobs: Records, users: Codes, lost: Bools, cores: float) -> History:
     rows = np.flatnonzero(~np.isnan(jobs["submit_s"]))
     rows = rows[np.argsort(jobs["submit_s"][rows], kind="stable")]
-    return History([names[row] for row in rows.tolist()], jobs[rows], lost[rows], cores)
+    return History([names[row] for row in rows.tolist()], jobs[rows], users[rows], lost[rows], cores)

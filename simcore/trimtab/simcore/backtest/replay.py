@@ -54,7 +54,8 @@ def replay(history: History) -> Replay:
     totals["cores"] = history.cores
     waiting, running, started = np.zeros((3, count), np.int64)
     outputs = np.zeros(2, np.int64), np.zeros(rows, _QUOTE), np.zeros(rows, features.ROW)
-    world = _World(totals, known, waiting, running, started, *_lineages(jobs), *outputs)
+    learned = run_times.new_histories(history.users, jobs["workload"], jobs["limit_s"], jobs["width"])
+    world = _World(totals, known, waiting, running, started, *learned, *outputs)
     left_s = np.fmin(jobs["submit_s"] + _FORGOTTEN_AFTER_S, np.fmin(jobs["start_s"], jobs["end_s"]))
     left_s[history.lost] = jobs["submit_s"][history.lost]
     events, scratch = _events(jobs, left_s), features.new_scratch(2)
@@ -75,17 +76,6 @@ def _events(jobs: Records, left_s: Records) -> Records:
     events = np.zeros(len(order), _EVENT)
     events["time_s"], (events["kind"], events["job"]) = times_s[order], np.divmod(order, len(jobs))
     return events
-
-
-def _lineages(jobs: Records) -> tuple[Records, Records]:
-    lineages, rows = np.zeros(len(jobs), run_times.LINEAGE), 0
-    lineages["limit_s"] = jobs["limit_s"]
-    family = ["user", "workload", "limit_s"]
-    for level, fields in enumerate((["user"], family, [*family, "width"])):
-        keys, codes = np.unique(np.column_stack([jobs[name] for name in fields]), axis=0, return_inverse=True)
-        lineages["histories"][:, level] = rows + codes.ravel()
-        rows += len(keys)
-    return np.zeros(rows, run_times.HISTORY), lineages
 
 
 @kernel

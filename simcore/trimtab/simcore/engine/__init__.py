@@ -1,1 +1,1 @@
-"""The simulator's kernel. Start with `loop.py`."""
+"""The event loop in `loop.py`, the arrays that it works on, and a folder for each part that it plays."""

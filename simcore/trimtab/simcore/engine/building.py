@@ -1,51 +1,28 @@
 """Lay a trace and a Policy out as the arrays that the event loop works on."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from trimtab.scoring.errors import InputError
+from trimtab.scoring.grouping import group
 from trimtab.scoring.heap import new_heap
 from trimtab.scoring.jit import Record, Records, record_of
 from trimtab.scoring.placement.match import DEMAND, MATCH
 from trimtab.scoring.policy import Policy
-from trimtab.scoring.resources import AXIS_COUNT, CPU, MEMORY, Bools, Floats, Ints
+from trimtab.scoring.resources import AXIS_COUNT, CPU, MEMORY, Bools
 from trimtab.scoring.state import MAX_COUNTED, POD_COUNT, ClusterState, new_state
-from trimtab.simcore.engine import baselines
 from trimtab.simcore.engine import world as rows
-from trimtab.simcore.engine.kube_scheduler import nodes_to_find
-from trimtab.simcore.engine.loop import World
-from trimtab.simcore.engine.world import NOBODY, Monitoring, Scheduler, Truth
+from trimtab.simcore.engine.arrivals import Arrivals
+from trimtab.simcore.engine.scheduler import baselines
+from trimtab.simcore.engine.scheduler.kube_scheduler import nodes_to_find
+from trimtab.simcore.engine.world import NOBODY, Monitoring, Scheduler, Truth, World
 from trimtab.simcore.kube.topology import location_of
 from trimtab.simcore.traces.model import Trace
 
 MAX_SCRAPES = 20_000_000
 _GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread evenly over an interval
-
-
-class Arrivals(NamedTuple):
-    """The pods as the simulation meets them, by row of the trace."""
-
-    order: Ints  # the rows that are simulated, in order of submission
-    in_flight: Bools
-    submit_s: Floats
-    duration_s: Floats
-
-
-def arrivals_of(trace: Trace) -> Arrivals:
-    """Cut lifetimes at the opening of the trace's window, and leave out pods that had ended by then."""
-    pods = trace.pods
-    opens_s = -np.inf if trace.window_start_s is None else trace.window_start_s
-    began_s = np.where(np.isnan(pods.recorded_start_s), pods.submit_s, pods.recorded_start_s)
-    ended_s = np.where(pods.is_batch, began_s, pods.submit_s) + pods.duration_s
-    early = pods.submit_s < opens_s
-    in_flight = early & (began_s < opens_s)
-    duration_s = np.where(in_flight | (early & ~pods.is_batch), ended_s - opens_s, pods.duration_s)
-    order = np.lexsort((pods.submit_s, ~in_flight))
-    order = order[~(early & (duration_s <= 0))[order]]
-    return Arrivals(order, in_flight, np.maximum(pods.submit_s, opens_s), duration_s)
 
 
 def options_of(trace: Trace, policy: Policy, harvests: bool = False) -> Record:
@@ -181,16 +158,6 @@ def _scheduler(
         totals=np.zeros(len(nodes), np.int64),
         demand=np.zeros(1, DEMAND),
     )
-
-
-def group(columns: list[NDArray[Any]]) -> tuple[Ints, Ints]:
-    """A group number for each row, and one row of each group."""
-    varied = [column for column in columns if (column != column[0]).any()] or columns[:1]
-    order = np.lexsort(varied)
-    opens = np.r_[True, np.any([column[order][1:] != column[order][:-1] for column in varied], axis=0)]
-    groups = np.empty(len(order), np.int64)
-    groups[order] = opens.cumsum() - 1
-    return groups, order[opens]
 
 
 def eligibility(trace: Trace) -> Bools:

@@ -4,31 +4,20 @@ Intervals are half open: at one instant, pods end before others start. A scrape 
 decision sees usage from its own instant.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from trimtab.scoring import heap, ledger
-from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel, kernel
-from trimtab.scoring.placement import deferral
+from trimtab.scoring.jit import Record, hot_kernel, inner_kernel, kernel
 from trimtab.scoring.queueing import bookings
 from trimtab.scoring.queueing.model import UNSEEN
 from trimtab.scoring.queueing.outlook import Outlook
-from trimtab.scoring.state import ClusterState
-from trimtab.simcore.engine import baselines, contention, kube_scheduler, monitoring, pending
-from trimtab.simcore.engine.admission import Admission, decide, end_pod, next_instant_s, start
-from trimtab.simcore.engine.baselines import TRIMARAN_LVRB, TRIMARAN_TLP
-from trimtab.simcore.engine.world import NOBODY, Monitoring, Scheduler, Truth
+from trimtab.simcore.engine.nodes import contention, monitoring
+from trimtab.simcore.engine.queue.admission import Admission, decide, end_pod, next_instant_s, start
+from trimtab.simcore.engine.scheduler import kube_scheduler, pending, placing
+from trimtab.simcore.engine.scheduler.baselines import TRIMARAN_LVRB, TRIMARAN_TLP
+from trimtab.simcore.engine.world import World
 
 FINISHED, PAUSED, LABELS_DUE = range(3)
-
-
-class World(NamedTuple):
-    state: ClusterState
-    truth: Truth
-    scheduler: Scheduler
-    monitoring: Monitoring
-    clock: Records  # CLOCK, one row
 
 
 @kernel
@@ -67,7 +56,7 @@ def advance(
             if not opening:
                 _admit(world, admission, view, settings, now_s)
         if world is not None:
-            _place(world, settings, options)
+            placing.place(world, settings, options)
             if admission is not None:
                 _adopt(world, admission, now_s)
             _measure(world, settings)
@@ -92,7 +81,7 @@ def _admit(
                 task.node, requests = queue.plan.pod_nodes[pod], world.scheduler.requests[task.shape]
                 task.duration_s *= 1 - admission.entries[queue.admitted[place]].gain
                 row = ledger.enrol(world.state, task.workload, requests, task.batch, task.deadline_s)
-                _start(world, settings, row, admission.pod_tasks[pod])
+                placing.start_pod(world, settings, row, admission.pod_tasks[pod])
 
 
 @hot_kernel
@@ -171,83 +160,3 @@ def _deliver(world: World, settings: Record, options: Record) -> bool:
     if options.scorer == TRIMARAN_TLP or options.scorer == TRIMARAN_LVRB:
         monitoring.average(world.monitoring, world.state, world.scheduler.views, clock)
     return True
-
-
-@inner_kernel
-def _place(world: World, settings: Record, options: Record) -> None:
-    clock, state, scheduler, tasks = world.clock[0], world.state, world.scheduler, world.truth.tasks
-    clock.moved = 0
-    while True:
-        shape = pending.next_line(scheduler, state, options, clock)
-        if shape == NOBODY:
-            return
-        task_row = scheduler.shapes[shape].first
-        task = tasks[task_row]
-        if not task.batch and task.submit_s < clock.now_s >= task.submit_s + task.duration_s:
-            pending.leave(scheduler, tasks, shape)  # a service whose time ran out while it waited
-            continue
-        row = ledger.enrol(state, task.workload, scheduler.requests[shape], task.batch, task.deadline_s)
-        ledger.prepare(state, settings, row, clock.now_s)
-        if options.right_size_requests:
-            baselines.right_size(state.pods[row], state.workloads[task.workload], options)
-        if task.node == NOBODY and options.defers and task.batch and task_row >= clock.in_flight:
-            task.node = _pass_gate(world, settings, options, row, task_row)
-        elif task.node == NOBODY:
-            task.node = _schedule(world, settings, options, row, shape)
-        if task.node == NOBODY:
-            ledger.release(state, row, clock.now_s)
-            pending.park(scheduler, clock, task)
-        else:
-            _start(world, settings, row, task_row)
-            world.truth.moved[clock.moved] = task_row
-            clock.moved += 1
-            pending.leave(scheduler, tasks, shape)
-
-
-@inner_kernel
-def _schedule(world: World, settings: Record, options: Record, row: int, shape: int) -> int:
-    scheduler, clock = world.scheduler, world.clock[0]
-    return kube_scheduler.choose_node(
-        scheduler, world.truth, world.state, settings, options, clock, row, shape
-    )
-
-
-@inner_kernel
-def _pass_gate(world: World, settings: Record, options: Record, row: int, task_row: int) -> int:
-    """The node that the operator releases a deferred pod to, or NOBODY."""
-    clock, scheduler, task = world.clock[0], world.scheduler, world.truth.tasks[task_row]
-    shape = scheduler.shapes[task.shape]
-    if not shape.first_released:
-        if clock.first_in_line == NOBODY or task_row < clock.first_in_line:
-            clock.first_in_line, clock.first_in_line_s = task_row, clock.now_s
-        found = 0
-        for candidate in range(len(scheduler.views)):
-            scheduler.matches[found].node = candidate
-            found += scheduler.eligible[shape.selector, candidate]
-        matches = scheduler.matches[:found]
-        node = deferral.choose(world.state, settings, row, matches, scheduler.demand[0], clock.now_s)
-        first_in_line_s = clock.now_s - clock.first_in_line_s if task_row == clock.first_in_line else 0.0
-        if node == NOBODY and not deferral.is_overdue(settings, clock.now_s - task.submit_s, first_in_line_s):
-            return NOBODY
-        if task_row == clock.first_in_line:
-            clock.first_in_line = NOBODY
-        if node != NOBODY:
-            return node
-    node = _schedule(world, settings, options, row, task.shape)
-    shape.first_released = node == NOBODY  # a gate cannot be put back
-    return node
-
-
-@inner_kernel
-def _start(world: World, settings: Record, row: int, task_row: int) -> None:
-    clock, truth = world.clock[0], world.truth
-    task = truth.tasks[task_row]
-    task.start_s = clock.now_s
-    task.end_s = (clock.now_s if task.batch else task.submit_s) + task.duration_s
-    ledger.bind(world.state, settings, row, task.node, clock.now_s)
-    kube_scheduler.account(world.scheduler.views[task.node], world.state.pods[row], 1.0)
-    contention.add_runner(truth, row, task_row, clock.now_s)
-    heap.put(truth.ends, row, task.end_s, task_row)
-    heap.put(truth.changes, task.node, clock.now_s, task.node)
-    clock.started += 1
-    clock.busy_s = clock.now_s

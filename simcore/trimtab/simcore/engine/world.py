@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from trimtab.scoring.jit import Records, record
 from trimtab.scoring.resources import AXIS_COUNT, Bools, Floats, Ints
+from trimtab.scoring.state import ClusterState
 from trimtab.simcore.run import BUSIEST
 from trimtab.simcore.traces.model import Demands
 
@@ -148,3 +149,11 @@ class Monitoring(NamedTuple):
     node_stall: Floats  # [reading, node, axis]
     pod_usage: Floats  # [reading, pod, axis]
     window: Floats  # [node, 2, reading] the cpu and memory that Trimaran averages
+
+
+class World(NamedTuple):
+    state: ClusterState
+    truth: Truth
+    scheduler: Scheduler
+    monitoring: Monitoring
+    clock: Records  # CLOCK, one row

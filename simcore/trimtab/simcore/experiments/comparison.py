@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.policy import Policy
-from trimtab.simcore.engine.building import arrivals_of, options_of
-from trimtab.simcore.engine.gangs import queued_pods
+from trimtab.simcore.engine.arrivals import arrivals_of
+from trimtab.simcore.engine.building import options_of
+from trimtab.simcore.engine.queue.gangs import queued_pods
 from trimtab.simcore.experiments.trials import Progress, Trial, Workers, run_trials
 from trimtab.simcore.metrics import METRICS
 from trimtab.simcore.metrics.categories import Categories

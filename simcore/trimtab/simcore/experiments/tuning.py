@@ -10,7 +10,7 @@ import yaml
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.policy import Policy
 from trimtab.simcore.atomic import replacing
-from trimtab.simcore.engine.building import arrivals_of
+from trimtab.simcore.engine.arrivals import arrivals_of
 from trimtab.simcore.experiments.comparison import Comparison, compare, is_random, queues_all
 from trimtab.simcore.experiments.search_space import QUEUE_SPACES, Setting, applied, settings_to_try
 from trimtab.simcore.experiments.trials import Progress, Workers

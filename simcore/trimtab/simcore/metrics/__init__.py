@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trimtab.scoring.grouping import group
 from trimtab.scoring.resources import AXES, CPU, Bools, Floats
 from trimtab.simcore.metrics.categories import ALL, Categories, by_category
 from trimtab.simcore.metrics.graphs import references
@@ -133,9 +134,8 @@ def _job_times_s(run: Run, chosen: Bools, submit_s: Floats, end_s: Floats) -> Fl
     """Where no job is named, the pods of a workload that were submitted together make one."""
     jobs, workloads = run.trace.pods.job.codes[chosen], run.trace.pods.workload.codes[chosen]
     unnamed = jobs == NONE
-    keys = (jobs, np.where(unnamed, workloads, NONE), np.where(unnamed, submit_s, 0))
-    order = np.lexsort(keys)
-    firsts = np.flatnonzero(np.r_[True, np.any([np.diff(key[order]) != 0 for key in keys], axis=0)])
-    return np.asarray(
-        np.maximum.reduceat(end_s[order], firsts) - np.minimum.reduceat(submit_s[order], firsts)
-    )
+    groups, leaders = group([jobs, np.where(unnamed, workloads, NONE), np.where(unnamed, submit_s, 0)])
+    first_s, last_s = submit_s[leaders], end_s[leaders]
+    np.minimum.at(first_s, groups, submit_s)
+    np.maximum.at(last_s, groups, end_s)
+    return np.asarray(last_s - first_s)

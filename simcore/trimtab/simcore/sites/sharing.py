@@ -9,7 +9,7 @@ from trimtab.scoring.queueing.model import FINISHED
 from trimtab.scoring.resources import CPU
 from trimtab.scoring.sites import least_loaded
 from trimtab.scoring.slowdown import bounded_slowdown
-from trimtab.simcore.engine.building import Arrivals, arrivals_of
+from trimtab.simcore.engine.arrivals import Arrivals, arrivals_of
 from trimtab.simcore.metrics.jobs import queued_jobs
 from trimtab.simcore.run import Run
 from trimtab.simcore.sites.site import Site

@@ -11,9 +11,10 @@ from trimtab.scoring.queueing import shredding
 from trimtab.scoring.queueing.model import UNSEEN, WITHDRAWN
 from trimtab.scoring.settings import settings_of
 from trimtab.simcore.engine import loop
-from trimtab.simcore.engine.admission import Admission, next_instant_s
-from trimtab.simcore.engine.building import Arrivals, options_of
-from trimtab.simcore.engine.gangs import build_admission
+from trimtab.simcore.engine.arrivals import Arrivals
+from trimtab.simcore.engine.building import options_of
+from trimtab.simcore.engine.queue.admission import Admission, next_instant_s
+from trimtab.simcore.engine.queue.gangs import build_admission
 from trimtab.simcore.traces.cutting import rows_of
 from trimtab.simcore.traces.model import Trace
 

@@ -76,9 +76,6 @@ class Vitals(msgspec.Struct):
         """The predicted change in each slot's logarithm. Time is in the first."""
         return [vital.next_change for vital in self.tracked] + [0.0] * (SLOTS - len(self.tracked))
 
-    def predictions(self) -> dict[str, float]:
-        return {v.name: v.value * math.exp(v.next_change) for v in self.tracked if v.value is not None}
-
     def for_next_run(self) -> "Vitals":
         return Vitals(self.precision, [Vital(v.name, v.regression) for v in self.tracked], self.first_share)
 

@@ -6,7 +6,7 @@ from trimtab.scoring import heap
 from trimtab.scoring.jit import Record, inner_kernel
 from trimtab.scoring.resources import AXIS_COUNT
 from trimtab.scoring.state import ClusterState
-from trimtab.simcore.engine import faults, tally
+from trimtab.simcore.engine.nodes import faults, tally
 from trimtab.simcore.engine.world import Truth
 
 

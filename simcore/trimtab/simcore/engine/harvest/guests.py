@@ -9,8 +9,8 @@ from trimtab.scoring.harvest.matching import Guests
 from trimtab.scoring.policy import Policy
 from trimtab.scoring.resources import Bools, Floats, Ints
 from trimtab.scoring.state import POD_COUNT
-from trimtab.simcore.engine.building import Arrivals
-from trimtab.simcore.engine.gangs import jobs_of, masks_of
+from trimtab.simcore.engine.arrivals import Arrivals
+from trimtab.simcore.engine.queue.gangs import jobs_of, masks_of
 from trimtab.simcore.traces.model import NONE, Trace
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from trimtab.scoring.policy import Policy
 from trimtab.scoring.queueing.model import IMPOSSIBLE
-from trimtab.simcore.engine import loop
-from trimtab.simcore.engine.admission import Admission
-from trimtab.simcore.engine.building import Arrivals
+from trimtab.simcore.engine.arrivals import Arrivals
+from trimtab.simcore.engine.queue.admission import Admission
+from trimtab.simcore.engine.world import World
 from trimtab.simcore.run import Load, Run
 from trimtab.simcore.traces.model import Trace
 
@@ -29,7 +29,7 @@ def run_of(
     seed: int,
     warmup_s: float,
     arrivals: Arrivals,
-    world: loop.World | None,
+    world: World | None,
     admission: Admission | None,
 ) -> Run:
     count, order = len(trace.pods), arrivals.order
@@ -64,7 +64,7 @@ def run_of(
     )
 
 
-def _load(world: loop.World, last_s: float) -> Load:
+def _load(world: World, last_s: float) -> Load:
     hosts, tally = world.truth.hosts, world.truth.tally[0]
     periods = max(1, math.ceil((last_s - tally.first_s) / tally.period_s))
     return Load(

@@ -11,8 +11,7 @@ import numpy as np
 
 from trimtab.scoring import heap
 from trimtab.scoring.forecast import run_times
-from trimtab.scoring.jit import Records, hot_kernel, record
-from trimtab.scoring.jit_compact import compact_kernel
+from trimtab.scoring.jit import Records, compact_kernel, hot_kernel, record
 from trimtab.scoring.queueing import (
     blocks,
     bookings,
@@ -27,8 +26,8 @@ from trimtab.scoring.queueing import (
 from trimtab.scoring.queueing.model import NOBODY, RESERVED, SHORTEST_S, UNSEEN, UPWARD_RANK, Queue
 from trimtab.scoring.queueing.outlook import Outlook
 from trimtab.scoring.resources import Floats, Ints
-from trimtab.simcore.engine import precedence
-from trimtab.simcore.engine.precedence import Graph
+from trimtab.simcore.engine.queue import precedence
+from trimtab.simcore.engine.queue.precedence import Graph
 
 # What only the simulator knows of a job, in the same row. Pods outside the queue follow, a row for each.
 ENTRY = record(
@@ -40,6 +39,7 @@ ENTRY = record(
     planned_s="f8",  # the start that the plan gave at its submission
     turn="i8",  # its place in the order of starting
     pods_left="i8",
+    shredded="?",  # of a sweep: some of its tasks have started alone
 )
 
 DESK = record(
@@ -117,6 +117,7 @@ def start(admission: Admission, row: int, now_s: float, at_full_speed: bool) -> 
     entry, job, desk = admission.entries[row], admission.queue.jobs[row], admission.desk[0]
     entry.start_s, entry.turn, entry.pods_left = now_s, desk.started, job.pods
     if job.is_sweep:
+        admission.entries[job.origin].shredded |= job.origin != row
         entry.duration_s = 0.0
         for pod in range(job.first_pod, job.first_pod + job.pods):
             admission.task_jobs[admission.pod_tasks[pod]] = row
@@ -215,8 +216,7 @@ def _finish(admission: Admission, row: int) -> None:
         precedence.finish(
             graph, graph.vertices[vertex], job.pods, admission.ready, admission.queue.plan.pool[0].now_s
         )
-    if job.origin < desk.queued and desk.learns:
+    if row < desk.queued and desk.learns and not entry.shredded:
         run_s, wait_s = entry.end_s - entry.start_s, entry.start_s - job.submit_s
-        run_times.learn(admission.histories, admission.lineages[job.origin], run_s)
-        if job.origin == row:
-            thresholds.learn(admission.queue.slowdowns, job.width, job.estimate_s, wait_s, run_s)
+        run_times.learn(admission.histories, admission.lineages[row], run_s)
+        thresholds.learn(admission.queue.slowdowns, job.width, job.estimate_s, wait_s, run_s)

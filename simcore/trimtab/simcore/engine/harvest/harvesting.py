@@ -18,13 +18,13 @@ from trimtab.scoring.queueing import capacity
 from trimtab.scoring.queueing.model import UNSEEN, Queue
 from trimtab.scoring.resources import CPU, Bools, Ints
 from trimtab.scoring.state import BOUND
-from trimtab.simcore.engine import pending
-from trimtab.simcore.engine.admission import Admission
-from trimtab.simcore.engine.building import Arrivals
-from trimtab.simcore.engine.guests import guest_jobs
-from trimtab.simcore.engine.loop import PAUSED, World
-from trimtab.simcore.engine.stints import Stints
-from trimtab.simcore.engine.world import NOBODY, Scheduler
+from trimtab.simcore.engine.arrivals import Arrivals
+from trimtab.simcore.engine.harvest.guests import guest_jobs
+from trimtab.simcore.engine.harvest.stints import Stints
+from trimtab.simcore.engine.loop import PAUSED
+from trimtab.simcore.engine.queue.admission import Admission
+from trimtab.simcore.engine.scheduler import pending
+from trimtab.simcore.engine.world import NOBODY, Scheduler, World
 from trimtab.simcore.traces.model import NONE, Trace
 
 

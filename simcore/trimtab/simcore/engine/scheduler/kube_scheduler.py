@@ -5,9 +5,9 @@ from trimtab.scoring.jit import Record, inner_kernel
 from trimtab.scoring.placement import ranking
 from trimtab.scoring.resources import CPU, MEMORY, UNSTATED_BYTES, UNSTATED_CORES
 from trimtab.scoring.state import ClusterState
-from trimtab.simcore.engine import baselines, chance, formulas
-from trimtab.simcore.engine.baselines import KOORDINATOR, TRIMARAN_LVRB, TRIMARAN_TLP
-from trimtab.simcore.engine.formulas import Pair
+from trimtab.simcore.engine.scheduler import baselines, chance, formulas
+from trimtab.simcore.engine.scheduler.baselines import KOORDINATOR, TRIMARAN_LVRB, TRIMARAN_TLP
+from trimtab.simcore.engine.scheduler.formulas import Pair
 from trimtab.simcore.engine.world import NOBODY, Scheduler, Truth
 
 

@@ -6,8 +6,8 @@ from trimtab.scoring.jit import Record, inner_kernel
 from trimtab.scoring.placement.task_vectors import expected_now
 from trimtab.scoring.resources import CPU, MEMORY
 from trimtab.scoring.state import ClusterState
-from trimtab.simcore.engine import formulas
-from trimtab.simcore.engine.formulas import Pair
+from trimtab.simcore.engine.scheduler import formulas
+from trimtab.simcore.engine.scheduler.formulas import Pair
 from trimtab.simcore.engine.world import Scheduler, Truth
 
 TRIMTAB, STOCK, TRIMARAN_TLP, TRIMARAN_LVRB, KOORDINATOR = range(5)

@@ -5,7 +5,7 @@ import numpy as np
 from trimtab.scoring.jit import Record
 from trimtab.scoring.policy.harvest import Harvest
 from trimtab.scoring.resources import CPU, Bools, Ints
-from trimtab.simcore.engine.loop import World
+from trimtab.simcore.engine.world import World
 from trimtab.simcore.run import Harvested
 
 

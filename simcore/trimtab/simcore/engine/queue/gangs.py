@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.scoring.errors import InputError
-from trimtab.scoring.forecast.run_times import HISTORY, LINEAGE, NO_HISTORY, SOURCES
+from trimtab.scoring.forecast.run_times import SOURCES, new_histories, no_histories
 from trimtab.scoring.heap import new_heap
-from trimtab.scoring.jit import Records
 from trimtab.scoring.policy import Policy
 from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.queueing import topology
 from trimtab.scoring.queueing.model import SHORTEST_S, new_queue, rules_of, shreds
 from trimtab.scoring.resources import CPU, Bools, Floats, Ints
-from trimtab.simcore.engine.admission import DESK, ENTRY, Admission
-from trimtab.simcore.engine.building import Arrivals, eligibility, group
-from trimtab.simcore.engine.precedence import build_graph
+from trimtab.simcore.engine.arrivals import Arrivals
+from trimtab.simcore.engine.building import eligibility
+from trimtab.simcore.engine.queue.admission import DESK, ENTRY, Admission
+from trimtab.simcore.engine.queue.precedence import build_graph
 from trimtab.simcore.reshaping import needs_topology
 from trimtab.simcore.traces.model import NONE, Trace
 
@@ -80,8 +80,8 @@ def build_admission(
     )
     desk["limit_once_running"] = policy.estimates.limit_once_running
     desk["learns"] = predicts or policy.discipline == "selective"
-    lineages = _lineages(trace, leaders, limit_s, jobs["width"], bool(predicts))
-    histories = np.zeros(lineages["histories"].max() + 1, HISTORY)
+    kin = pods.user.codes[leaders], pods.workload.codes[leaders], limit_s, jobs["width"]
+    histories, lineages = new_histories(*kin) if predicts else no_histories(limit_s)
     task_jobs = np.empty(len(tasks), np.int64)
     task_jobs[tasks] = np.repeat(np.arange(len(jobs)), sizes)
     rules = rules_of(policy, default_depth=len(jobs)).base
@@ -133,15 +133,3 @@ def masks_of(trace: Trace, rows: Ints, firsts: Ints) -> tuple[Bools, Ints]:
     masks[mixed] = len(eligible) + np.arange(len(mixed))
     common = [eligible[selectors[firsts[job] : ends[job]]].all(axis=0) for job in mixed]
     return np.vstack([eligible, *common]), masks
-
-
-def _lineages(trace: Trace, leaders: Ints, limit_s: Floats, width: Floats, predicts: bool) -> Records:
-    lineages = np.zeros(len(leaders), LINEAGE)
-    lineages["limit_s"], lineages["histories"] = limit_s, NO_HISTORY
-    if predicts:
-        users = trace.pods.user.codes[leaders]
-        families, _ = group([trace.pods.workload.codes[leaders], users, limit_s])
-        alike, _ = group([families, width])
-        families += len(trace.pods.user.values)
-        lineages["histories"] = np.c_[users, families, alike + families.max() + 1]
-    return lineages

@@ -6,7 +6,8 @@ from trimtab.scoring import observation
 from trimtab.scoring.jit import Record, Records, inner_kernel
 from trimtab.scoring.resources import AXIS_COUNT
 from trimtab.scoring.state import BOUND, ClusterState
-from trimtab.simcore.engine import chance, tally
+from trimtab.simcore.engine.nodes import tally
+from trimtab.simcore.engine.scheduler import chance
 from trimtab.simcore.engine.world import Monitoring, Truth
 
 # Real readings are less exact than this. Without it, a policy that leaves no ties would give one run for

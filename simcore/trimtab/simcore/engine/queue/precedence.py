@@ -12,8 +12,7 @@ import numpy as np
 from trimtab.scoring import heap
 from trimtab.scoring.forecast import run_times
 from trimtab.scoring.graphs.ranks import Links, links_of, update_ranks
-from trimtab.scoring.jit import Record, Records, record
-from trimtab.scoring.jit_compact import compact_kernel
+from trimtab.scoring.jit import Record, Records, compact_kernel, record
 from trimtab.scoring.queueing.model import NOBODY
 from trimtab.scoring.resources import Floats, Ints
 from trimtab.simcore.traces.model import Codes
@@ -65,13 +64,13 @@ def finish(graph: Graph, vertex: Record, pods: int, ready: Records, now_s: float
 
 @compact_kernel
 def rank_again(graph: Graph, jobs: Records, histories: Records, lineages: Records, desk: Record) -> None:
-    """A job that has not been submitted is not known yet, and adds nothing."""
+    """A job that has not been submitted is not known yet, so no chain leads to it or through it."""
     while heap.first_key(graph.stale) < np.inf:
         flow = graph.workflows[heap.pop(graph.stale)]
         count, edges = flow.end - flow.first, graph.links[flow.first_link : flow.end_link]
         ranks_s, cost_s = graph.times_s[0][:count], graph.times_s[1][:count]
         for index in range(count):
-            vertex, cost_s[index] = graph.vertices[flow.first + index], 0.0
+            vertex, cost_s[index] = graph.vertices[flow.first + index], -np.inf
             if vertex.arrived:
                 cost_s[index] = run_times.expected_s(
                     histories, lineages[vertex.row], desk.source, desk.unknown_s

@@ -1,0 +1,1 @@
+"""Batch work on idle machines. Start with `harvesting.py`."""

@@ -67,7 +67,9 @@ class Running:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each parameter that is a group, and hand the command the group."""
     given = inspect.signature(command).parameters
-    groups = {name: own.annotation for name, own in given.items() if is_dataclass(own.annotation)}
+    groups: dict[str, Any] = {
+        name: own.annotation for name, own in given.items() if is_dataclass(own.annotation)
+    }
     members = {name: inspect.signature(kind).parameters for name, kind in groups.items()}
 
     @wraps(command)

@@ -4,20 +4,20 @@ from typing import Any
 
 import typer
 
-from trimtab.cli import offline
+from trimtab.cli import offline, options
 from trimtab.cli.asking import print_table
 
 _LISTED_WORKLOADS = 20
 
 
-def report(trace: offline.TraceSpec, report: offline.Report = None, as_json: offline.AsJson = False) -> None:
+def report(trace: options.TraceSpec, report: options.Report = None, as_json: options.AsJson = False) -> None:
     """Show requested against used, suggest requests, and say whether better placement would help."""
     from trimtab.cli import results
     from trimtab.simcore.report import write_review_report
     from trimtab.simcore.review import review, text
 
     offline.check_outputs(report=report, trace=trace)
-    opened = offline.opened(trace, None, None, "", "", False)
+    opened = offline.opened(trace, options.Reading(), options.Sizing())
     with offline.simulating() as progress:
         found = review(opened, progress)
     if report:

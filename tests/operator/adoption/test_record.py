@@ -22,7 +22,8 @@ from trimtab.sandbox.processes import ProcessGroup
 from trimtab.sandbox.prometheus import Prometheus
 from trimtab.sandbox.state_metrics import Gauge
 from trimtab.scoring.errors import InputError
-from trimtab.simcore.engine.building import arrivals_of, eligibility
+from trimtab.simcore.engine.arrivals import arrivals_of
+from trimtab.simcore.engine.building import eligibility
 from trimtab.simcore.traces.folder import read_folder
 
 pytestmark = pytest.mark.e2e

@@ -8,7 +8,7 @@ import numpy as np
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.policy import Policy
 from trimtab.simcore import diagnosis
-from trimtab.simcore.engine.building import arrivals_of
+from trimtab.simcore.engine.arrivals import arrivals_of
 from trimtab.simcore.policies import load_policy
 from trimtab.simcore.report.units import show
 from trimtab.simcore.review.overloads import THRESHOLD, Overloads, count_overloads

@@ -7,7 +7,7 @@ import numpy as np
 from trimtab.scoring.placement.profiles import POD_EQUIVALENT_S
 from trimtab.scoring.policy import Placement
 from trimtab.scoring.resources import CPU, MEMORY
-from trimtab.simcore.engine.baselines import P90_DEVIATIONS, RIGHT_SIZE_MARGIN
+from trimtab.simcore.engine.scheduler.baselines import P90_DEVIATIONS, RIGHT_SIZE_MARGIN
 from trimtab.simcore.review.spells import spells_of
 from trimtab.simcore.run import Run
 from trimtab.simcore.wording import printable

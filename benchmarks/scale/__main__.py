@@ -3,7 +3,6 @@
 import argparse
 import http.client
 import json
-import os
 import sys
 import time
 from pathlib import Path
@@ -43,7 +42,7 @@ def start_surroundings(group, ports, options):
 
 
 def start_operator(group, ports, name):
-    """Its kernel cache is in the group's folder, so the first start is a cold one."""
+    """The cold start fills a cache in the group's folder, and the warm one finds it there."""
     folder, url = group.folder, f"http://{LOOPBACK}:{ports.stand_in}"
     kubeconfig = {
         "current-context": "it",
@@ -60,9 +59,8 @@ def start_operator(group, ports, name):
     (folder / "kubeconfig").write_text(json.dumps(kubeconfig))
     (folder / "config.yaml").write_text(json.dumps(config))
     command = [sys.executable, "-m", "trimtab", "operator", "--config", "config.yaml"]
-    cache = os.environ.get("NUMBA_CACHE_DIR") if name == "given" else None
-    env = {"KUBECONFIG": str(folder / "kubeconfig"), "NUMBA_CACHE_DIR": cache or str(folder / "kernels")}
-    return group.start(name, command, env=env)
+    cache = {} if name == "your own" else {"NUMBA_CACHE_DIR": str(folder / "kernels")}
+    return group.start("operator", command, env={"KUBECONFIG": str(folder / "kubeconfig"), **cache})
 
 
 def time_start(group, ports, name, memory):
@@ -134,7 +132,7 @@ def main():
     parser.add_argument("--minutes", type=float, default=20, help="of the soak")
     parser.add_argument("--rate", type=float, default=50, help="pods replaced each second")
     parser.add_argument("--relists", type=int, default=2, help="times that the watches expire")
-    parser.add_argument("--skip-cold", action="store_true", help="start once, with NUMBA_CACHE_DIR")
+    parser.add_argument("--skip-cold", action="store_true", help="start once, with your own kernel cache")
     options = parser.parse_args()
     if not 200 <= options.nodes <= options.pods >= options.workloads > 0 < min(options.minutes, options.rate):
         parser.error("give at least 200 nodes, a pod for each node and each workload, some time and a rate")
@@ -144,7 +142,7 @@ def main():
         start_surroundings(group, ports, options)
         if not options.skip_cold:
             time_start(group, ports, "cold", memory)[0].stop()
-        operator, ready_s = time_start(group, ports, "given" if options.skip_cold else "warm", memory)
+        operator, ready_s = time_start(group, ports, "your own" if options.skip_cold else "warm", memory)
         memory.begin_soak()
         cpu_before_s, calls = operator.cpu_s(), soak(ports, options)
         cores = (operator.cpu_s() - cpu_before_s) / (60 * options.minutes)

@@ -11,6 +11,7 @@ from trimtab.operator.cluster.cluster import compile_kernels
 from trimtab.operator.config import OperatorConfig
 from trimtab.operator.queues.passes import compile_planner
 from trimtab.operator.replica import Operator
+from trimtab.operator.threads import share_one_heap
 from trimtab.scoring.errors import TrimtabError
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ def run(config: OperatorConfig) -> None:
     if "KUBECONFIG" in os.environ:
         os.environ.pop("KUBERNETES_SERVICE_HOST", None)  # else kopf would prefer the cluster that it runs in
     sys.setswitchinterval(GIL_TURN_S)
+    share_one_heap()
     operator = Operator(config, Api.connect())
     compile_kernels()
     compile_planner()

@@ -4,10 +4,12 @@ The threads are daemons, so that a call which hangs cannot hold up an exit.
 """
 
 import asyncio
+import ctypes
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
 _Arguments = ParamSpec("_Arguments")
@@ -17,8 +19,15 @@ _Item = TypeVar("_Item")
 TURN_S = 0.0003  # a call from the scheduler waits behind about three turns
 RIGHT_OF_WAY_S = 0.004  # enough for a call and the one that follows it
 UNDISTURBED_S = 0.002  # so a scheduler that never rests slows a thread down three times at most
+_M_ARENA_MAX = -8
 
 _called_s = 0.0  # one for the process, like the GIL
+
+
+def share_one_heap() -> None:
+    """glibc gives threads heaps of their own, and each would keep the memory of a whole list or reading."""
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 async def off_loop(

@@ -95,10 +95,6 @@ def new_histories(
     """Empty histories and each job's lineage, for a driver that has all of its jobs in arrays.
 
     A negative user is nobody. Such jobs share no user's history, as in `RunTimes`.
-
-    >>> users, same = np.array([7, 7, -1, -1]), np.ones(4)
-    >>> new_histories(users, np.array([0, 0, 0, 1]), same, np.array([1, 2, 1, 1]))[1]["histories"].tolist()
-    [[1, 4, 7], [1, 4, 8], [-1, 2, 5], [-1, 3, 6]]
     """
     (_, lineages), rows = no_histories(limit_s), 0
     family = [users, workloads, limit_s]

@@ -57,13 +57,13 @@ def test_the_wheel_runs_the_demo_outside_the_checkout_and_trimtab_wins(tmp_path)
         "env": {key: value for key, value in os.environ.items() if key != "PYTHONPATH"},
     }
     # An editable install also leaves a copy of the chart in the lent path, so the namespace has two parts.
-    parts = "cli, operator, sandbox, scoring, simcore"
+    parts = "cli, clients, operator, sandbox, scoring, simcore"
     script = (
         f"from trimtab import {parts}; from trimtab.sandbox.helm import chart_folder\n"
         f"print(chart_folder(), *(part.__file__ for part in ({parts})), sep='\\n')"
     )
     found = run(python, "-c", script, **outside).stdout.splitlines()
-    assert len(found) == 6 and all(Path(path).is_relative_to(packages.resolve()) for path in found)
+    assert len(found) == 7 and all(Path(path).is_relative_to(packages.resolve()) for path in found)
 
     printed = run(home / "bin" / "trimtab", "demo", timeout=400, **outside).stdout
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import kubernetes
 
 from tests.e2e.cluster import PODS
+from trimtab.clients.operator_api import OperatorClient
 from trimtab.operator.api.client import Api, ApiError
-from trimtab.operator.httpapi.client import OperatorClient
 from trimtab.operator.queues import marks
 from trimtab.sandbox.api import path_of
 from trimtab.sandbox.binaries import find_binary

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from tests.e2e.queues import JOBS, queue_manifest
+from trimtab.clients.recording.recorder import Request, record
 from trimtab.operator.config import PrometheusConfig
 from trimtab.operator.queues import marks
-from trimtab.operator.recording.recorder import Request, record
 from trimtab.operator.usage.client import PrometheusClient
 from trimtab.sandbox.api import path_of
 from trimtab.sandbox.manifests import make_job, make_pod

@@ -12,15 +12,15 @@ import yaml
 
 from tests.e2e.cluster import PODS
 from tests.e2e.queues import JOBS
+from trimtab.clients.submit import record
+from trimtab.clients.submit.contexts import ContextSite
+from trimtab.clients.submit.following import follow
+from trimtab.clients.submit.manifest import Part
+from trimtab.clients.submit.protocol import Round, State
+from trimtab.clients.submit.reading import read_manifest
+from trimtab.clients.submit.record import Plan, Submission
+from trimtab.clients.submit.starting import plan_submission
 from trimtab.operator.queues import marks
-from trimtab.operator.submit import record
-from trimtab.operator.submit.contexts import ContextSite
-from trimtab.operator.submit.following import follow
-from trimtab.operator.submit.manifest import Part
-from trimtab.operator.submit.protocol import Round, State
-from trimtab.operator.submit.reading import read_manifest
-from trimtab.operator.submit.record import Plan, Submission
-from trimtab.operator.submit.starting import plan_submission
 from trimtab.sandbox.api import Api, ApiError, path_of
 from trimtab.sandbox.control_plane import join_kubeconfigs
 from trimtab.sandbox.processes import child_environment, wait_for

@@ -8,10 +8,10 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
 from tests.live import make_pod, usage
+from trimtab.clients.operator_api import OperatorClient
 from trimtab.operator.api.client import Api, ApiError
 from trimtab.operator.explain import decisions
 from trimtab.operator.httpapi import access, wire
-from trimtab.operator.httpapi.client import OperatorClient
 from trimtab.operator.httpapi.server import Route, api_app
 from trimtab.operator.metrics import Metrics
 from trimtab.scoring.errors import InputError

@@ -25,8 +25,8 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check a cluster and its metrics before installing. It only reads, and exits 1 if anything blocks."""
+    from trimtab.clients.doctor import examine
     from trimtab.operator.api.client import context_names
-    from trimtab.operator.doctor import examine
     from trimtab.scoring.resources import AXES
 
     if context and context not in context_names():

@@ -26,9 +26,9 @@ def job(
     """Say when a Job would start if it were submitted now. Nothing is created."""
     import msgspec
 
+    from trimtab.clients.operator_api import OperatorClient
     from trimtab.operator.api.client import Api, namespace_of
     from trimtab.operator.forecasts.manifests import parse_job
-    from trimtab.operator.httpapi.client import OperatorClient
     from trimtab.simcore.yaml_files import read_yaml
 
     parsed = parse_job(read_yaml(file), str(file))

@@ -34,8 +34,8 @@ def explain(
     server: Server = None,
 ) -> None:
     """Say why a pod went to its node, or why a pod or a queued Job still waits."""
+    from trimtab.clients.operator_api import OperatorClient
     from trimtab.operator.api.client import Api, namespace_of
-    from trimtab.operator.httpapi.client import OperatorClient
 
     kind, _, name = subject.rpartition("/")
     plural = _PLURALS.get(kind.lower())

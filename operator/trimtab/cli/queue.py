@@ -21,8 +21,8 @@ def queue(
     server: Server = None,
 ) -> None:
     """Show the order of waiting Jobs, their planned starts, and what blocks each."""
+    from trimtab.clients.operator_api import OperatorClient
     from trimtab.operator.api.client import Api
-    from trimtab.operator.httpapi.client import OperatorClient
 
     scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
     every = OperatorClient(Api.connect(context), server).get(f"{scope}/queues")

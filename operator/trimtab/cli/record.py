@@ -34,8 +34,8 @@ def record(
     network_capacity: _Throughput = None,
 ) -> None:
     """Write a trace from what Prometheus remembers. Run it again to resume after an interruption."""
-    from trimtab.operator.recording import recorder
-    from trimtab.operator.recording.store import FILE_NAME
+    from trimtab.clients.recording import recorder
+    from trimtab.clients.recording.store import FILE_NAME
     from trimtab.operator.usage.responses import QueryError
     from trimtab.scoring.policy import Capacity
     from trimtab.simcore.report.units import show

@@ -16,7 +16,7 @@ from trimtab.scoring.errors import InputError
 from trimtab.simcore.wording import counted, printable
 
 if TYPE_CHECKING:
-    from trimtab.operator.submit.protocol import Round
+    from trimtab.clients.submit.protocol import Round
 
 MAX_CONTEXTS = 64
 _STATES = {
@@ -47,11 +47,11 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Queue a Job in several clusters, and run it in the first that has room. A sweep is split among them."""
+    from trimtab.clients.submit.contexts import connect
+    from trimtab.clients.submit.following import find_submissions, follow
+    from trimtab.clients.submit.reading import check_name, read_manifest
+    from trimtab.clients.submit.starting import start
     from trimtab.operator.api.client import namespace_of
-    from trimtab.operator.submit.contexts import connect
-    from trimtab.operator.submit.following import find_submissions, follow
-    from trimtab.operator.submit.reading import check_name, read_manifest
-    from trimtab.operator.submit.starting import start
 
     contexts = list(dict.fromkeys(contexts or ()))
     if (file is None) == (resume is None):

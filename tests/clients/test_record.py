@@ -10,10 +10,10 @@ import pytest
 from typer.testing import CliRunner
 
 from trimtab.cli.main import app
+from trimtab.clients.recording import assembly, recorder
+from trimtab.clients.recording.recorder import Request, record
+from trimtab.clients.recording.store import FILE_NAME
 from trimtab.operator.config import PrometheusConfig
-from trimtab.operator.recording import assembly, recorder
-from trimtab.operator.recording.recorder import Request, record
-from trimtab.operator.recording.store import FILE_NAME
 from trimtab.operator.usage.client import PrometheusClient
 from trimtab.operator.usage.responses import QueryError, TooLargeError
 from trimtab.operator.usage.source import HistoryPiece

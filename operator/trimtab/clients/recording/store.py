@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from trimtab.operator.recording.facts import Fact, Kind, Reading
+from trimtab.clients.recording.facts import Fact, Kind, Reading
 from trimtab.operator.usage.source import HistoryPiece
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.resources import AXIS_COUNT, Floats

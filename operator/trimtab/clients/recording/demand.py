@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from trimtab.operator.recording.lives import Life
-from trimtab.operator.recording.store import Store
+from trimtab.clients.recording.lives import Life
+from trimtab.clients.recording.store import Store
 from trimtab.scoring.resources import AXES, AXIS_COUNT, CPU, DISK, MEMORY, NETWORK, Floats
 from trimtab.simcore.wording import counted
 

@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from trimtab.clients.submit import record
+from trimtab.clients.submit.contexts import ContextSite
+from trimtab.clients.submit.protocol import Round, Site
+from trimtab.clients.submit.record import Submission
 from trimtab.operator.api.client import ApiError
 from trimtab.operator.queues import marks
-from trimtab.operator.submit import record
-from trimtab.operator.submit.contexts import ContextSite
-from trimtab.operator.submit.protocol import Round, Site
-from trimtab.operator.submit.record import Submission
 from trimtab.scoring.errors import InputError, TrimtabError
 from trimtab.simcore.kube.objects import Job
 

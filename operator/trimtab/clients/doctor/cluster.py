@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import msgspec
 
+from trimtab.clients.doctor.checks import Check
 from trimtab.operator.api.client import Api, ApiError, pages
-from trimtab.operator.doctor.checks import Check
 from trimtab.simcore.kube.objects import Node
 
 OLDEST_VERSION = (1, 33)

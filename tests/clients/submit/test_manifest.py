@@ -5,8 +5,8 @@ import pytest
 from typer.testing import CliRunner
 
 from trimtab.cli.main import app
-from trimtab.operator.submit.manifest import part_count, split
-from trimtab.operator.submit.reading import read_manifest
+from trimtab.clients.submit.manifest import part_count, split
+from trimtab.clients.submit.reading import read_manifest
 from trimtab.scoring.errors import InputError
 
 EXAMPLES = Path(__file__).parents[3] / "deploy/examples/clusters"

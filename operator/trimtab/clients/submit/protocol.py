@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
 
+from trimtab.clients.submit import record
+from trimtab.clients.submit.manifest import Manifest, Part, split
+from trimtab.clients.submit.record import Submission, Ticket, may_have_run
 from trimtab.operator.api.client import ApiError
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.marks import Patch
-from trimtab.operator.submit import record
-from trimtab.operator.submit.manifest import Manifest, Part, split
-from trimtab.operator.submit.record import Submission, Ticket, may_have_run
 from trimtab.simcore.kube.objects import Job
 
 

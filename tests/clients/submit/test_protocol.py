@@ -9,12 +9,12 @@ from contextlib import suppress
 import msgspec
 import pytest
 
+from trimtab.clients.submit import record
+from trimtab.clients.submit.manifest import OFFSET
+from trimtab.clients.submit.protocol import Round, State
+from trimtab.clients.submit.record import Plan, Submission
 from trimtab.operator.api.client import ApiError
 from trimtab.operator.queues import marks
-from trimtab.operator.submit import record
-from trimtab.operator.submit.manifest import OFFSET
-from trimtab.operator.submit.protocol import Round, State
-from trimtab.operator.submit.record import Plan, Submission
 from trimtab.sandbox.manifests import make_job, make_pod
 from trimtab.scoring.errors import InputError
 from trimtab.simcore.kube.objects import Job

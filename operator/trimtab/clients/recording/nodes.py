@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trimtab.operator.recording.names import Names
-from trimtab.operator.recording.store import Facts, Store
+from trimtab.clients.recording.names import Names
+from trimtab.clients.recording.store import Facts, Store
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.policy import Capacity
 from trimtab.simcore.kube.capacity import DISK_ANNOTATION, NETWORK_ANNOTATION, capacity_of

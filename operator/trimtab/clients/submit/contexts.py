@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from trimtab.clients.submit.manifest import Manifest
+from trimtab.clients.submit.record import SUBMITTED
 from trimtab.operator.api.client import MERGE_PATCH, Api, ApiError, collection_path, context_names, pages
 from trimtab.operator.queues.marks import Patch
-from trimtab.operator.submit.manifest import Manifest
-from trimtab.operator.submit.record import SUBMITTED
 from trimtab.scoring.errors import InputError
 from trimtab.simcore.kube.objects import Job
 

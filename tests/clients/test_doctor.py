@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import yaml
 
-from trimtab.operator import doctor
+from trimtab.clients import doctor
+from trimtab.clients.doctor import cluster, series
 from trimtab.operator.api.client import ApiError
 from trimtab.operator.config import PrometheusConfig
-from trimtab.operator.doctor import cluster, series
 from trimtab.operator.usage.coverage import Coverage
 
-CHART = Path(__file__).parents[3] / "deploy/helm/trimtab"
+CHART = Path(__file__).parents[2] / "deploy/helm/trimtab"
 
 
 class Server:

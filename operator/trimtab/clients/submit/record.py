@@ -5,9 +5,9 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
+from trimtab.clients.submit.manifest import MAX_PARTS, Manifest, Part, is_sweep
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.marks import Patch
-from trimtab.operator.submit.manifest import MAX_PARTS, Manifest, Part, is_sweep
 from trimtab.scoring.errors import InputError
 from trimtab.simcore.kube.objects import Job
 

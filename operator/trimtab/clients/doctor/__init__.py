@@ -1,9 +1,9 @@
 """Looks at a cluster before anything is installed. It only reads, and asks what the caller may do."""
 
+from trimtab.clients.doctor import cluster, series
+from trimtab.clients.doctor.checks import Check, attempt, failed
 from trimtab.operator.api.client import Api
 from trimtab.operator.config import PrometheusConfig
-from trimtab.operator.doctor import cluster, series
-from trimtab.operator.doctor.checks import Check, attempt, failed
 from trimtab.operator.usage.client import PrometheusClient
 from trimtab.operator.usage.coverage import Coverage
 from trimtab.scoring.errors import TrimtabError

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from trimtab.clients.doctor.checks import Check, Status, attempt
+from trimtab.clients.recording.facts import flaws_of_series
 from trimtab.operator.api.client import Api
 from trimtab.operator.config import PrometheusConfig
-from trimtab.operator.doctor.checks import Check, Status, attempt
-from trimtab.operator.recording.facts import flaws_of_series
 from trimtab.operator.usage.client import PrometheusClient
 from trimtab.operator.usage.coverage import Coverage, measure_coverage
 from trimtab.operator.usage.metrics_api import MetricsApiSource

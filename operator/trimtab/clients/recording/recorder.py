@@ -9,14 +9,14 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from trimtab.clients.recording import store as stores
+from trimtab.clients.recording.assembly import Assembly
+from trimtab.clients.recording.facts import FACTS, MAX_GLANCE_S, flaws_of_series, read_fact
+from trimtab.clients.recording.lives import Window
+from trimtab.clients.recording.names import Names
+from trimtab.clients.recording.nodes import RecordedNodes
+from trimtab.clients.recording.store import Store
 from trimtab.operator.config import PrometheusConfig
-from trimtab.operator.recording import store as stores
-from trimtab.operator.recording.assembly import Assembly
-from trimtab.operator.recording.facts import FACTS, MAX_GLANCE_S, flaws_of_series, read_fact
-from trimtab.operator.recording.lives import Window
-from trimtab.operator.recording.names import Names
-from trimtab.operator.recording.nodes import RecordedNodes
-from trimtab.operator.recording.store import Store
 from trimtab.operator.usage.client import PrometheusClient
 from trimtab.operator.usage.history import read_history
 from trimtab.operator.usage.queries import pod_count_query

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
+from trimtab.clients.submit.manifest import OFFSET, Manifest, containers_of, is_sweep, offsets_of
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.marks import Stage
-from trimtab.operator.submit.manifest import OFFSET, Manifest, containers_of, is_sweep, offsets_of
 from trimtab.scoring.errors import InputError
 from trimtab.simcore.kube.jobs import pods_at_once
 from trimtab.simcore.kube.objects import Job

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from trimtab.clients.submit import record
+from trimtab.clients.submit.contexts import ContextSite
+from trimtab.clients.submit.manifest import Manifest, Part, part_count, split
+from trimtab.clients.submit.record import Plan, Submission
 from trimtab.operator.api.client import OWN_API, ApiError
 from trimtab.operator.queues import marks
-from trimtab.operator.submit import record
-from trimtab.operator.submit.contexts import ContextSite
-from trimtab.operator.submit.manifest import Manifest, Part, part_count, split
-from trimtab.operator.submit.record import Plan, Submission
 from trimtab.scoring.errors import InputError, TrimtabError
 from trimtab.scoring.sites import least_loaded
 from trimtab.simcore.kube.constraints import admits, avoids_its_like

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from trimtab.operator.recording.demand import Demand
-from trimtab.operator.recording.lives import JobRun, Life, Window, life_of
-from trimtab.operator.recording.names import Names
-from trimtab.operator.recording.nodes import RecordedNodes
-from trimtab.operator.recording.store import Store
+from trimtab.clients.recording.demand import Demand
+from trimtab.clients.recording.lives import JobRun, Life, Window, life_of
+from trimtab.clients.recording.names import Names
+from trimtab.clients.recording.nodes import RecordedNodes
+from trimtab.clients.recording.store import Store
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.resources import AXIS_COUNT, Floats
 from trimtab.simcore.traces.model import GPU, NONE, Coded, Pods, Trace, Usage

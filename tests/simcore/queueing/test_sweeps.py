@@ -62,6 +62,12 @@ def test_only_a_sweep_that_ran_whole_teaches_its_run_time(blocker_cores, overtak
     assert (starts(jobs, shredding())["again"] == [51]) == overtakes
 
 
+@pytest.mark.parametrize(("priority", "first"), [(0, "small"), (1, "large")])
+def test_a_hole_goes_by_priority_and_then_to_the_sweep_with_the_least_work_left(priority, first):
+    sweeps = job("large", 1, 10, 4, sweep=True, priority=priority), job("small", 1, 10, 2, sweep=True)
+    assert starts([job("blocker", cpu=3), *sweeps], shredding())[first][:2] == [1, 11]
+
+
 def test_a_successor_waits_for_the_last_task():
     jobs = [job("blocker", cpu=3), job("s", 1, 10, 3, sweep=True), job("next", 1)]
     assert starts(jobs, shredding(), after=[("next", "s")])["next"] == [31]

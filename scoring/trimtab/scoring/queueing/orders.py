@@ -6,7 +6,7 @@ from trimtab.scoring.jit import Record, Records, hot_kernel, inner_kernel
 from trimtab.scoring.queueing.model import EXPANSION, SHORTEST, UPWARD_RANK
 from trimtab.scoring.resources import Ints
 
-BY_RANK, BY_ESTIMATE, BY_START, BY_TICKET = range(4)
+BY_RANK, BY_ESTIMATE, BY_WORK, BY_START, BY_TICKET = range(5)
 
 
 @hot_kernel
@@ -61,4 +61,6 @@ def _precedes(job: Record, other: Record, key: int) -> bool:
         return bool(job.priority > other.priority)
     if key == BY_ESTIMATE:
         return bool(job.estimate_s < other.estimate_s)
+    if key == BY_WORK:
+        return bool(job.width * job.estimate_s < other.width * other.estimate_s)
     return bool(job.rank < other.rank or (job.rank == other.rank and job.submit_s < other.submit_s))

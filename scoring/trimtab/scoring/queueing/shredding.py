@@ -6,29 +6,30 @@ A task becomes a job of one pod in a spare row. It takes over the sweep's last p
 import numpy as np
 
 from trimtab.scoring.jit import Record, compact_kernel
-from trimtab.scoring.queueing import bookings, capacity, timeline
+from trimtab.scoring.queueing import bookings, capacity, orders, timeline
 from trimtab.scoring.queueing.model import NOBODY, RESERVED, WAITING, WITHDRAWN, Queue
 
 
 @compact_kernel
 def shred(queue: Queue, rules: Record) -> None:
-    """Add the tasks that start now to `queue.admitted`. Sweeps take turns in the queue's order."""
-    pool, first, guarded = queue.plan.pool[0], NOBODY, rules.promises
+    """Add the tasks that start now to `queue.admitted`.
+
+    A sweep ends only with its last task, so the holes go first to the one with the least work left.
+    """
+    pool, count = queue.plan.pool[0], 0
     for place in range(queue.line[0].waiting):
         row = queue.waiting[place]
+        if queue.jobs[row].is_sweep and timeline.covers(pool.room, queue.jobs[row], 1, pool.columns):
+            orders.insert(queue.jobs, queue.candidates, count, row, orders.BY_WORK)
+            count += 1
+    first = bookings.reserve_first(queue) if count and not rules.promises else NOBODY
+    is_senior = first != NOBODY and pool.now_s - queue.jobs[first].submit_s >= rules.seniority_s
+    for place in range(count):
+        row = queue.candidates[place]
         job = queue.jobs[row]
-        if job.is_sweep and timeline.covers(pool.room, job, 1, pool.columns):
-            if not guarded:
-                first, guarded = bookings.reserve_first(queue), True
-            is_senior = (
-                first != NOBODY
-                and first != row
-                and pool.now_s - queue.jobs[first].submit_s >= rules.seniority_s
-            )
-            if job.status <= RESERVED:
-                _start_tasks(
-                    queue, row, job.limit_s if is_senior and job.limit_s < np.inf else job.estimate_s
-                )
+        if job.status <= RESERVED and timeline.covers(pool.room, job, 1, pool.columns):
+            by_limit = is_senior and first != row and job.limit_s < np.inf
+            _start_tasks(queue, row, job.limit_s if by_limit else job.estimate_s)
     if first != NOBODY and queue.jobs[first].status == RESERVED:
         bookings.cancel(queue, queue.jobs[first])
     bookings.drop_gone(queue)

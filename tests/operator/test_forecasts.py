@@ -308,3 +308,21 @@ def test_asking_about_a_job_changes_nothing(site):
 def test_a_job_that_cannot_be_forecast_is_refused_with_the_cause(site, manifest, cause):
     with pytest.raises(InputError, match=cause):
         site.ask(manifest)
+
+
+def test_a_job_that_would_not_stand_in_line_is_given_the_cause_and_no_time(site):
+    def ask(annotations):
+        manifest = job_json("maybe")
+        manifest["metadata"]["annotations"] = annotations
+        return site.ask(manifest).forecast
+
+    site.submit("a")
+    queue = {"metadata": {"name": "batch", "uid": "q", "generation": 2}}
+    site.queued.planner.pools.changed(queue | {"spec": {"policy": {"harvest": {"enabled": True}}}})
+    site.step()
+    assert ask({"trimtab.dev/after": "a"}).basis.startswith("AwaitsPredecessors")
+    assert ask({"trimtab.dev/after": "typo"}).basis.startswith("PredecessorNotFound")
+    assert ask({"trimtab.dev/harvest": "true"}).basis.startswith("AwaitsIdleNodes")
+    site.manifests["a"]["status"] = {"conditions": [{"type": "Complete", "status": "True"}]}
+    site.queued.see(site.manifests["a"])
+    assert ask({"trimtab.dev/after": "a"}).start is not None

@@ -135,3 +135,14 @@ def test_shadow_mode_and_a_standby_stop_nothing(desks):
     assert desks.plan() == {}
     desks.live.follow()
     assert desks.plan() == {"guest": "stopped"}
+
+
+def test_a_job_that_runs_after_another_takes_its_turn_from_when_it_is_ready(desks):
+    older = desks.submit("older", 12)
+    older["metadata"]["annotations"][marks.AFTER] = "first"
+    desks.queued.see(older)
+    desks.submit("younger", 12)
+    desks.plan()
+    desks.submit("first")["status"] = {"conditions": [{"type": "Complete", "status": "True"}]}
+    desks.queued.see(desks.queued.manifests["first"])
+    assert desks.read(3, a=0.1, b=9) == {"younger": {"a": 1}}

@@ -1,6 +1,7 @@
 """Jobs that run after other Jobs."""
 
 import asyncio
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
@@ -147,3 +148,29 @@ def test_neither_release_nor_shadow_mode_starts_a_job_out_of_order(queued, live)
         queued.see(job)
     queued.settle()
     assert queued.resumed() == ["ready"]
+
+
+@pytest.mark.parametrize(
+    ("sees_it_wait", "harvests", "slowdowns"),
+    [(True, "false", [1.5]), (False, "false", []), (True, "true", [])],
+)
+def test_thresholds_learn_only_from_the_wait_in_line(live, sees_it_wait, harvests, slowdowns):
+    live.add_nodes("a", cores=8)
+    queued, last = (
+        Queued(live.cluster, policy={"harvest": {"enabled": True}}),
+        step("last", "first", cores=99),
+    )
+    last["metadata"]["annotations"]["trimtab.dev/harvest"] = harvests
+    queued.see(outsider("first"))
+    if sees_it_wait:
+        queued.see(last)
+    queued.settle()
+    queued.see(outsider("first", "Complete"))
+    queued.settle()
+    admission = marks.Admission(live.now_s + 50, 1, {"a": 1}, estimate_seconds=100)
+    last["metadata"]["annotations"][marks.ADMISSION] = marks.text(admission)
+    end = datetime.fromtimestamp(live.now_s + 150, UTC).isoformat()
+    last["status"] = {"conditions": [{"type": "Complete", "status": "True"}], "completionTime": end}
+    queued.see(last)
+    learned = queued.planner.pools.by_name["batch"].slowdowns
+    assert learned["total"][learned["count"] > 0].tolist() == slowdowns

@@ -10,8 +10,8 @@ from trimtab.operator.forecasts.model import Kind, StartForecast
 from trimtab.operator.forecasts.pods import POD_LINE, WITH_SCHEDULER
 from trimtab.operator.queues.entries import Entry
 from trimtab.operator.queues.holds import expected_ends_s
-from trimtab.operator.queues.jobs import ALREADY_ADMITTED
 from trimtab.operator.queues.passes import Plan
+from trimtab.operator.queues.waiting import ALREADY_ADMITTED
 from trimtab.operator.queues.wording import CAUSES
 from trimtab.scoring.forecast.waits.features import Features, describe
 from trimtab.scoring.forecast.waits.models import Forecast, Model

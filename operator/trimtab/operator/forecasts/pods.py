@@ -14,14 +14,13 @@ from trimtab.operator.deferral.gates import GATE
 from trimtab.operator.forecasts.model import KIND
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.entries import Ask, Entry, Lineage
-from trimtab.operator.queues.jobs import WAITING
 from trimtab.operator.queues.marks import Admission, Stage
 from trimtab.operator.queues.passes import Inputs, gather
 from trimtab.operator.queues.planner import Planner
 from trimtab.operator.queues.pools import Members, Pool
 from trimtab.operator.queues.spec import QueueSpec
 from trimtab.operator.queues.table import Table
-from trimtab.scoring.jit import Record
+from trimtab.operator.queues.waiting import WAITING, fields_of
 from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.resources import CPU
 from trimtab.simcore.kube.identity import workload_of
@@ -84,16 +83,7 @@ class PendingPods:
         self.entries[meta.uid] = entry
         if not entry.obstacle:
             entry.estimate_s = limit_s or math.nan
-            self._waiting.put(meta.uid, *waiting_row(entry, pod.spec.priority).item()[1:])
-
-
-def waiting_row(entry: Entry, priority: int) -> Record:
-    """The planner's row for something that is in no Queue's table."""
-    row, ask = np.zeros(1, WAITING)[0], entry.ask
-    row["entry"], row["ask"], row["pods"], row["requests"] = entry, ask, ask.pods, ask.requests
-    row["submit_s"], row["arrival"], row["priority"] = entry.submit_s, entry.arrival, priority
-    row["estimate_s"] = entry.estimate_s
-    return row
+            self._waiting.put(meta.uid, *fields_of(entry, ask, 1, pod.spec.priority))
 
 
 def _refusal(pod: Pod) -> Condition | None:

@@ -15,13 +15,15 @@ from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.forecasts.forecaster import Forecaster
 from trimtab.operator.forecasts.manifests import parse_job
 from trimtab.operator.forecasts.model import StartForecast
-from trimtab.operator.forecasts.pods import POD_LINE, waiting_row
+from trimtab.operator.forecasts.pods import POD_LINE
+from trimtab.operator.harvest.opting import AWAITS_IDLE_NODES, harvests
 from trimtab.operator.httpapi.server import Route
 from trimtab.operator.queues import marks
 from trimtab.operator.queues.entries import Entry, ask_of, estimate_text, stated_estimate_s
 from trimtab.operator.queues.marks import MAX_GANG, Stage
 from trimtab.operator.queues.passes import Inputs, gather, make_plan
 from trimtab.operator.queues.planner import Planner
+from trimtab.operator.queues.waiting import WAITING, fields_of
 from trimtab.operator.threads import off_loop
 from trimtab.scoring.errors import InputError
 from trimtab.scoring.state import MAX_COUNTED
@@ -87,6 +89,10 @@ class ForecastRoutes:
             return "PriorityClassNotFound", "Its PriorityClass does not exist."
         if queue and pods_at_once(job, 0) > MAX_GANG:
             return "TooLarge", f"A queued Job may run at most {MAX_GANG:,} pods at once."
+        if queue and (unmet := self.planner.jobs.graph.obstacle_if_created(job)):
+            return unmet
+        if queue and harvests(job, self.planner.pools.by_name[queue].policy):
+            return AWAITS_IDLE_NODES
         # Counting an unheard-of resource would take one of the cluster's few columns for good.
         unknown = [name for name, n in effective_requests(pod_of(job)).items() if n and name not in columns]
         if unknown and len(columns) < MAX_COUNTED:
@@ -94,7 +100,9 @@ class ForecastRoutes:
         return None
 
     def _try_out(self, entry: Entry, priority: int, queue: str | None, inputs: Inputs) -> Answer:
-        inputs = inputs._replace(waiting=np.append(inputs.waiting, waiting_row(entry, priority)))
+        row = np.zeros(1, WAITING)
+        row[0] = (True, *fields_of(entry, entry.ask, entry.ask.pods, priority))
+        inputs = inputs._replace(waiting=np.append(inputs.waiting, row))
         name = queue or POD_LINE
         line = self.forecaster.line_of(name, make_plan(inputs, self.planner.plans.get(name)))
         if entry in line.causes:

@@ -102,7 +102,7 @@ class Harvester:
     def _in_line(self, pool: Pool) -> list[Entry]:
         def turn(entry: Entry) -> tuple[int, float, int]:
             priority = self._jobs.priorities.value_of(entry.ask.spec.priority_class_name) or 0
-            return -priority, entry.submit_s, entry.arrival
+            return -priority, entry.in_line_since_s, entry.arrival
 
         ours = (entry for entry in self._jobs.watched.values() if entry.obstacle == AWAITS_IDLE_NODES)
         ready = (e for e in ours if e.queue == pool.name and e.stage == Stage.WAITING and not e.writing)
@@ -111,10 +111,8 @@ class Harvester:
     def _requested(self) -> Floats:
         """By node, with the places of admitted pods that are not bound yet."""
         holds = self._jobs.holds.table.records
-        holds, requested = (
-            holds[holds["used"]],
-            np.zeros((len(self._cluster.tables.state.nodes), MAX_COUNTED)),
-        )
+        holds = holds[holds["used"]]
+        requested = np.zeros((len(self._cluster.tables.state.nodes), MAX_COUNTED))
         np.add.at(requested, holds["node"], holds["requests"])
         return requested
 

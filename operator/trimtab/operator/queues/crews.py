@@ -20,9 +20,8 @@ class Crew:
     unbound: dict[str, float] = field(default_factory=dict)  # since when
     succeeded: set[str] = field(default_factory=set)  # known here before the Job's status says so
     sent: dict[str, str] = field(default_factory=dict)  # the node that the filter last gave it
-    gated: dict[str, Pod] = field(
-        default_factory=dict
-    )  # the unbound tasks of a sweep are in this or the next
+    # The unbound tasks of a sweep are in one of these two.
+    gated: dict[str, Pod] = field(default_factory=dict)
     lifted: dict[str, str | None] = field(default_factory=dict)  # the planned node
     changed_s: float = 0.0
 
@@ -64,17 +63,13 @@ class Crews:
             return
         job_uid = controller_of(pod).uid
         crew = self.of(job_uid)
-        sent, lifted = (
-            crew.sent.get(meta.uid),
-            {meta.uid: crew.lifted[meta.uid]} if meta.uid in crew.lifted else {},
-        )
+        sent = crew.sent.get(meta.uid)
+        lifted = {meta.uid: crew.lifted[meta.uid]} if meta.uid in crew.lifted else {}
         self.deleted(meta.uid)
         if pod.status.phase == "Failed":
             return
-        self._crews[job_uid], self._jobs[meta.uid] = (
-            crew,
-            job_uid,
-        )  # the same crew, which a write may be watching
+        self._crews[job_uid] = crew  # the same one, which a write may be watching
+        self._jobs[meta.uid] = job_uid
         crew.changed_s = time.time()
         if pod.status.phase == "Succeeded":
             crew.succeeded.add(meta.uid)

@@ -2,7 +2,6 @@
 
 import math
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,8 +16,6 @@ from trimtab.simcore.kube.constraints import avoids_its_like
 from trimtab.simcore.kube.identity import workload_of
 from trimtab.simcore.kube.jobs import deadline_s, pod_of, pods_at_once
 from trimtab.simcore.kube.objects import Job, PodSpec, parse_time_s
-
-LONGEST_ESTIMATE_S = 1e9
 
 
 class Lineage(NamedTuple):
@@ -81,6 +78,13 @@ class Entry:
         return max(self.submit_s, self.ready_s)
 
     @property
+    def waited_s(self) -> float | None:
+        """For its start, from when it was ready. None if this process did not see its predecessors end."""
+        if self.job.metadata.annotations.get(marks.AFTER) and not self.ready_s:
+            return None
+        return max(0.0, self.start_s - self.in_line_since_s)
+
+    @property
     def rests_until_s(self) -> float:
         return max(self.not_before_s, marks.retry_of(self.job).not_before)
 
@@ -124,10 +128,7 @@ def ask_of(job: Job, cluster: Cluster) -> Ask:
 
 def stated_estimate_s(job: Job) -> float | None:
     """An unreadable annotation counts as none, and earns a Warning."""
-    with suppress(ValueError):
-        if 0 < (seconds := float(estimate_text(job) or "")) <= LONGEST_ESTIMATE_S:
-            return seconds
-    return None
+    return marks.read_estimate_s(estimate_text(job) or "")
 
 
 def estimate_text(job: Job) -> str | None:

@@ -13,8 +13,8 @@ from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.deferral.gates import PLANNED_NODE
 from trimtab.operator.harvest.opting import AWAITS_IDLE_NODES, harvests
 from trimtab.operator.queues import marks
-from trimtab.operator.queues.crews import Crews
-from trimtab.operator.queues.entries import Ask, Entry, ask_of
+from trimtab.operator.queues.crews import Crew, Crews
+from trimtab.operator.queues.entries import Entry, ask_of
 from trimtab.operator.queues.graphs.graph import Graph
 from trimtab.operator.queues.graphs.survey import Survey
 from trimtab.operator.queues.holds import Holds
@@ -24,30 +24,13 @@ from trimtab.operator.queues.pools import Pools
 from trimtab.operator.queues.priorities import Priorities
 from trimtab.operator.queues.room import hold_for_gang, hold_for_successors, hold_for_tasks
 from trimtab.operator.queues.run_times import RunTimeStore
-from trimtab.operator.queues.sweeps.rules import is_sweep, task_estimate_s, tasks_due
+from trimtab.operator.queues.sweeps.rules import is_sweep, tasks_due
 from trimtab.operator.queues.table import Table
-from trimtab.scoring.jit import record
-from trimtab.scoring.state import MAX_COUNTED
+from trimtab.operator.queues.waiting import ALREADY_ADMITTED, WAITING, fields_of
 from trimtab.simcore.kube.identity import controller_of
 from trimtab.simcore.kube.jobs import has_condition
 from trimtab.simcore.kube.objects import Job, Pod
 
-WAITING = record(
-    used="?",
-    entry="O",
-    ask="O",  # as it was when the row was written
-    queue="i8",  # the hash of its name
-    workload="i8",  # likewise
-    pods="i8",
-    requests=("f8", MAX_COUNTED),
-    submit_s="f8",
-    arrival="i8",
-    priority="i8",
-    estimate_s="f8",  # of one task, for a sweep
-    is_sweep="?",
-)
-
-ALREADY_ADMITTED = 2**32  # above every PriorityClass
 JOBS_PER_TURN = 25  # about a millisecond of the event loop
 
 
@@ -85,35 +68,6 @@ class Jobs:
         self.graph.deleted(uid)
         self._drop(uid)
 
-    def _follow(self, job: Job) -> None:
-        entry, stage = self.entries.get(job.metadata.uid), marks.stage_of(job, self.scheduler_name)
-        before = entry.job if entry else None
-        if before and before.metadata.resource_version == job.metadata.resource_version:
-            return  # listed again, which must not undo an admission that is on its way
-        ask, admission = ask_of(job, self._cluster), marks.admission_of(job)
-        if entry and before:
-            self.admitted.get(entry.queue, set()).discard(entry.uid)
-            if before.spec == job.spec and (entry.ask.pods, entry.ask.lineage) == (ask.pods, ask.lineage):
-                ask = entry.ask
-            if entry.stage != stage and (needs := self.graph.needs.get(entry.uid)):
-                self.graph.version += bool(needs.awaited)  # as when a cycle is broken by hand
-            entry.job, entry.ask, entry.stage, entry.admission = job, ask, stage, admission
-            entry.writing, entry.started = False, entry.started and stage == Stage.ADMITTED
-        else:
-            entry = self.entries[job.metadata.uid] = Entry(job, ask, stage, admission, next(self._arrivals))
-        if (
-            admission
-            and has_condition(job, "Complete")
-            and not (before and has_condition(before, "Complete"))
-        ):
-            self._learn(entry, seen_running=before is not None)
-        self.touch(entry.uid)
-
-    def _drop(self, uid: str) -> None:
-        if entry := self.entries.pop(uid, None):
-            self._clear(entry)
-            self._stir()
-
     def touch(self, uid: str) -> None:
         self._touched.add(uid)
         self._stir()
@@ -149,6 +103,41 @@ class Jobs:
             if (count := count + 1) % JOBS_PER_TURN == 0:
                 await asyncio.sleep(0)
 
+    def _follow(self, job: Job) -> None:
+        entry, stage = self.entries.get(job.metadata.uid), marks.stage_of(job, self.scheduler_name)
+        before = entry.job if entry else None
+        if before and before.metadata.resource_version == job.metadata.resource_version:
+            return  # listed again, which must not undo an admission that is on its way
+        ask, admission = ask_of(job, self._cluster), marks.admission_of(job)
+        if entry and before:
+            self.admitted.get(entry.queue, set()).discard(entry.uid)
+            if before.spec == job.spec and (entry.ask.pods, entry.ask.lineage) == (ask.pods, ask.lineage):
+                ask = entry.ask
+            if entry.stage != stage and (needs := self.graph.needs.get(entry.uid)):
+                self.graph.version += bool(needs.awaited)  # as when a cycle is broken by hand
+            entry.job, entry.ask, entry.stage, entry.admission = job, ask, stage, admission
+            entry.writing, entry.started = False, entry.started and stage == Stage.ADMITTED
+        else:
+            entry = self.entries[job.metadata.uid] = Entry(job, ask, stage, admission, next(self._arrivals))
+        was_complete = before and has_condition(before, "Complete")
+        if admission and has_condition(job, "Complete") and not was_complete:
+            self._learn(entry, seen_running=before is not None)
+        self.touch(entry.uid)
+
+    def _drop(self, uid: str) -> None:
+        if entry := self.entries.pop(uid, None):
+            self._clear(entry)
+            self._stir()
+
+    def _learn(self, entry: Entry, seen_running: bool) -> None:
+        pool = self._pools.by_name.get(entry.queue)
+        # A wait for idle nodes says nothing of the line.
+        slowdowns = pool.slowdowns if pool and not harvests(entry.job, pool.policy) else None
+        if self._run_times.learn(entry, slowdowns, seen_running):
+            rows = self.waiting.records
+            alike = rows["used"] & (rows["workload"] == hash(entry.ask.lineage.workload))
+            self._touched.update(other.uid for other in rows["entry"][alike])
+
     def _clear(self, entry: Entry) -> None:
         self.waiting.drop(entry.uid)
         self.watched.pop(entry.uid, None)
@@ -159,24 +148,11 @@ class Jobs:
     def _enter(self, entry: Entry, now_s: float) -> None:
         entry.obstacle, entry.recount_s, crew = None, math.inf, self.crews.of(entry.uid)
         if entry.stage in (Stage.ADMITTED, Stage.OFFERED) and entry.admission:
-            self.admitted.setdefault(entry.queue, set()).add(entry.uid)
-            if missing := hold_for_gang(self.holds, entry, crew, entry.admission, now_s):
-                self.watched[entry.uid] = entry
-                if not entry.admission.nodes:  # planned afresh, as new nodes take the place of imagined ones
-                    self._put_waiting(entry, entry.ask, missing, ALREADY_ADMITTED)
-                elif (lost := self.lost_nodes(entry)) and (ask := anywhere_in_pool(entry, self._pools)):
-                    vacant = crew.vacancies(entry.admission.nodes).elements()
-                    if (homeless := missing - sum(node not in lost for node in vacant)) > 0:
-                        self._put_waiting(entry, ask, homeless, ALREADY_ADMITTED)
+            self._enter_admitted(entry, crew, entry.admission, now_s)
         elif entry.stage == Stage.WAITING:
             self._line_up(entry, entry.ask.pods, now_s)
         elif entry.stage == Stage.SHREDDING:
-            self.watched[entry.uid] = entry
-            tasks, entry.recount_s = tasks_due(entry, crew, now_s)
-            self._line_up(entry, min(tasks, MAX_GANG), now_s)
-            hold_for_tasks(self.holds, entry, crew, now_s)
-            if not tasks:
-                self.admitted.setdefault(entry.queue, set()).add(entry.uid)
+            self._enter_sweep(entry, crew, now_s)
         elif entry.stage in (Stage.WITHDRAWN, Stage.NOT_HELD, Stage.OTHER_SCHEDULER):
             self.watched[entry.uid] = entry
         if entry.admission and self.graph.is_awaited(entry.uid):
@@ -184,14 +160,32 @@ class Jobs:
             if pool and pool.policy.order == "upward-rank":
                 hold_for_successors(self.holds, entry, crew, entry.admission, now_s)
 
+    def _enter_admitted(self, entry: Entry, crew: Crew, admission: Admission, now_s: float) -> None:
+        """Those of its pods that have no node planned wait at the head of the line."""
+        self.admitted.setdefault(entry.queue, set()).add(entry.uid)
+        if not (missing := hold_for_gang(self.holds, entry, crew, admission, now_s)):
+            return
+        self.watched[entry.uid] = entry
+        if not admission.nodes:  # planned afresh, as new nodes take the place of imagined ones
+            self.waiting.put(entry.uid, *fields_of(entry, entry.ask, missing, ALREADY_ADMITTED))
+        elif (lost := self.lost_nodes(entry)) and (ask := anywhere_in_pool(entry, self._pools)):
+            vacant = crew.vacancies(admission.nodes).elements()
+            if (homeless := missing - sum(node not in lost for node in vacant)) > 0:
+                self.waiting.put(entry.uid, *fields_of(entry, ask, homeless, ALREADY_ADMITTED))
+
+    def _enter_sweep(self, entry: Entry, crew: Crew, now_s: float) -> None:
+        self.watched[entry.uid] = entry
+        tasks, entry.recount_s = tasks_due(entry, crew, now_s)
+        self._line_up(entry, min(tasks, MAX_GANG), now_s)
+        hold_for_tasks(self.holds, entry, crew, now_s)
+        if not tasks:
+            self.admitted.setdefault(entry.queue, set()).add(entry.uid)
+
     def _line_up(self, entry: Entry, pods: int, now_s: float) -> None:
         pool, class_name = self._pools.by_name.get(entry.queue), entry.ask.spec.priority_class_name
         priority, is_held = self.priorities.value_of(class_name), entry.stage == Stage.WAITING
         if pool is None:
-            entry.obstacle = (
-                "QueueNotFound",
-                f"No accepted Queue is named {entry.queue!r}. It waits for one.",
-            )
+            entry.obstacle = "QueueNotFound", f"No accepted Queue is named {entry.queue!r}. It waits for one."
         elif priority is None:
             entry.obstacle = ("PriorityClassNotFound", f"There is no PriorityClass {class_name!r} yet.")
         elif pods > MAX_GANG:
@@ -207,21 +201,7 @@ class Jobs:
             if is_held and harvests(entry.job, pool.policy):
                 entry.obstacle = AWAITS_IDLE_NODES
             elif pods:
-                self._put_waiting(
-                    entry, entry.ask, pods, priority, not is_held or is_sweep(entry, pool.policy)
-                )
+                by_task = not is_held or is_sweep(entry, pool.policy)
+                self.waiting.put(entry.uid, *fields_of(entry, entry.ask, pods, priority, by_task))
         if entry.obstacle:
             self.watched[entry.uid] = entry
-
-    def _put_waiting(self, entry: Entry, ask: Ask, pods: int, priority: int, by_task: bool = False) -> None:
-        estimate_s = task_estimate_s(entry) if by_task else entry.estimate_s
-        names = (hash(entry.queue), hash(ask.lineage.workload))
-        turn = (entry.in_line_since_s, entry.arrival, priority)
-        self.waiting.put(entry.uid, entry, ask, *names, pods, ask.requests, *turn, estimate_s, by_task)
-
-    def _learn(self, entry: Entry, seen_running: bool) -> None:
-        pool = self._pools.by_name.get(entry.queue)
-        if self._run_times.learn(entry, pool.slowdowns if pool else None, seen_running):
-            rows = self.waiting.records
-            alike = rows["used"] & (rows["workload"] == hash(entry.ask.lineage.workload))
-            self._touched.update(other.uid for other in rows["entry"][alike])

@@ -5,6 +5,7 @@ the resourceVersion that it was decided on, so none can take effect twice.
 """
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated, Any, TypeAlias
 
@@ -36,6 +37,7 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 MAX_GANG = 20_000  # the plan has a row for each pod
 LONGEST_REST_S = 3600.0
+LONGEST_ESTIMATE_S = 1e9
 
 Patch: TypeAlias = dict[str, Any]
 # Whoever may edit a Job may edit its annotations, so one with a number out of range counts as none.
@@ -92,6 +94,13 @@ def retry_of(job: Job) -> Retry:
     except (KeyError, msgspec.DecodeError, RecursionError):
         return Retry()
     return Retry() if retry.lapsed and not awaits_grant(job) else retry
+
+
+def read_estimate_s(stated: str) -> float | None:
+    with suppress(ValueError):
+        if 0 < (seconds := float(stated)) <= LONGEST_ESTIMATE_S:
+            return seconds
+    return None
 
 
 def next_retry(job: Job, timeout_s: float, now_s: float, lapsed: bool = False) -> Retry:

@@ -60,8 +60,9 @@ class RunTimeStore:
         self._times.learn(*lineage, run_s)
         self.version += 1
         self._learned_until_s, self._due = max(self._learned_until_s, end_s), True
-        if slowdowns is not None and entry.admission and (estimate_s := entry.admission.estimate_seconds):
-            thresholds.learn(slowdowns, lineage.width, estimate_s, entry.start_s - entry.submit_s, run_s)
+        estimate_s, wait_s = entry.admission and entry.admission.estimate_seconds, entry.waited_s
+        if slowdowns is not None and estimate_s and wait_s is not None:
+            thresholds.learn(slowdowns, lineage.width, estimate_s, wait_s, run_s)
         return True
 
     async def publish(self, writer: Writer) -> None:

@@ -10,9 +10,9 @@ from trimtab.operator.api.client import JSON_PATCH, OWN_API, ApiError
 from trimtab.operator.api.conditions import conditions_of
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.metrics import Metrics
-from trimtab.operator.queues.jobs import ALREADY_ADMITTED
 from trimtab.operator.queues.load import has_moved, load_of
 from trimtab.operator.queues.planner import Planner
+from trimtab.operator.queues.waiting import ALREADY_ADMITTED
 from trimtab.operator.threads import off_loop
 from trimtab.scoring.queueing.outlook import Cause
 

@@ -57,6 +57,9 @@ class Graph:
         namespace = self.keys[uid][0]
         return obstacle_of(self.needs[uid], lambda name: self._outcome((namespace, name)))
 
+    def obstacle_if_created(self, job: Job) -> tuple[str, str] | None:
+        return obstacle_of(needs_of(job), lambda name: self._outcome((job.metadata.namespace, name)))
+
     def is_awaited(self, uid: str) -> bool:
         key = self.keys[uid]
         return key in self._successors and self._outcome(key) == Outcome.OPEN
@@ -73,9 +76,8 @@ class Graph:
                 if outcome == Outcome.COMPLETE:
                     del awaited[key[1]]
                     self.unrecorded[uid] = None
-            elif (
-                outcome is None and uid in self.unrecorded
-            ):  # only this process still knows, so it goes first
+            elif outcome is None and uid in self.unrecorded:
+                # Only this process still knows, so it goes first.
                 self.unrecorded[uid] = self.unrecorded.pop(uid)
 
     def _follow(self, job: Job, before: Needs | None) -> None:

@@ -92,4 +92,4 @@ def test_it_asks_for_what_the_chart_needs():
     templates = "".join(path.read_text() for path in (CHART / "templates").glob("*.yaml"))
     kinds = set(re.findall(r"^kind: (\w+)$", templates, re.MULTILINE)) - {"ServiceMonitor", "PrometheusRule"}
     asked = {name.partition(".")[0] for name in cluster.CLUSTER_WIDE + cluster.NAMESPACED}
-    assert {re.sub("ys$", "ies", f"{kind.lower()}s") for kind in kinds} <= asked
+    assert {re.sub("ys$", "ies", f"{kind.lower()}s").replace("sss", "sses") for kind in kinds} <= asked

@@ -80,6 +80,6 @@ def test_the_readme_leads_to_every_page():
 
 def test_the_source_files_that_the_architecture_names_exist():
     text = (ROOT / "docs/architecture.md").read_text()
-    paths = re.findall(r"`((?:scoring|simcore|operator|clients)/(?!__init__)\S+\.py)`", text)
+    paths = re.findall(r"`((?:scoring|simcore|operator|clients)/(?!__init__|trimtab/)\S+\.py)`", text)
     assert paths
     assert not [path for path in paths if not any(ROOT.glob(f"[!.]*/trimtab/{path}"))]

@@ -76,6 +76,12 @@ def test_a_duty_that_keeps_failing_is_tried_again_and_stops_no_other(operator):
     run_until(operator, lambda: failures(operator, "profiles") > 2 and operator.planner.planned_s)
 
 
+def test_forecasts_that_keep_failing_are_counted_for_the_alert(operator):
+    del operator.forecaster.run
+    operator.forecaster.refresh, operator.forecaster.warm_up = fail, nothing
+    run_until(operator, lambda: failures(operator, "forecasts") > 2)
+
+
 def test_a_pod_that_one_mirror_cannot_take_is_still_released(operator):
     operator.cluster.pods.changed = fail
     released = {"reason": "policy"}

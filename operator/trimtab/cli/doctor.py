@@ -26,7 +26,7 @@ def doctor(
 ) -> None:
     """Check a cluster and its metrics before installing. It only reads, and exits 1 if anything blocks."""
     from trimtab.clients.doctor import examine
-    from trimtab.operator.api.client import context_names
+    from trimtab.operator.api.kubeconfig import context_names
     from trimtab.scoring.resources import AXES
 
     if context and context not in context_names():

@@ -27,7 +27,8 @@ def job(
     import msgspec
 
     from trimtab.clients.operator_api import OperatorClient
-    from trimtab.operator.api.client import Api, namespace_of
+    from trimtab.operator.api.client import Api
+    from trimtab.operator.api.kubeconfig import namespace_of
     from trimtab.operator.forecasts.manifests import parse_job
     from trimtab.simcore.yaml_files import read_yaml
 

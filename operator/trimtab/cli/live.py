@@ -35,7 +35,8 @@ def explain(
 ) -> None:
     """Say why a pod went to its node, or why a pod or a queued Job still waits."""
     from trimtab.clients.operator_api import OperatorClient
-    from trimtab.operator.api.client import Api, namespace_of
+    from trimtab.operator.api.client import Api
+    from trimtab.operator.api.kubeconfig import namespace_of
 
     kind, _, name = subject.rpartition("/")
     plural = _PLURALS.get(kind.lower())

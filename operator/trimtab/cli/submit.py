@@ -51,7 +51,7 @@ def submit(
     from trimtab.clients.submit.following import find_submissions, follow
     from trimtab.clients.submit.reading import check_name, read_manifest
     from trimtab.clients.submit.starting import start
-    from trimtab.operator.api.client import namespace_of
+    from trimtab.operator.api.kubeconfig import namespace_of
 
     contexts = list(dict.fromkeys(contexts or ()))
     if (file is None) == (resume is None):

@@ -5,6 +5,7 @@ Ending the process would not mend it: the object that caused it is still there a
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
@@ -24,6 +25,20 @@ async def keep_up(metrics: Metrics, name: str, duty: Callable[[], Awaitable[None
         except Exception:
             _note_failure(metrics, name)
             await asyncio.sleep(RESTART_S)
+
+
+async def repeat(
+    metrics: Metrics, name: str, step: Callable[[], Awaitable[None]], every_s: float, rest_factor: float = 0
+) -> None:
+    """Take a step again and again. The rest between two is at least `rest_factor` times the last one."""
+
+    async def steps() -> None:
+        while True:
+            started_s = time.monotonic()
+            await step()
+            await asyncio.sleep(max(every_s, rest_factor * (time.monotonic() - started_s)))
+
+    await keep_up(metrics, name, steps)
 
 
 def tell_each(metrics: Metrics, listeners: Iterable[Callable[[Any], None]], news: Any) -> None:

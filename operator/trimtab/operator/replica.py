@@ -11,11 +11,8 @@ from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any
 
-from trimtab.operator.admission.jobs import suspend_job
-from trimtab.operator.admission.pods import gate_pod, gate_task
-from trimtab.operator.admission.progress import equip_job
-from trimtab.operator.admission.replacements import untie_pod
-from trimtab.operator.admission.server import Mutator, webhook_app
+from trimtab.operator.admission.mutators import mutators_of
+from trimtab.operator.admission.server import webhook_app
 from trimtab.operator.api.client import OWN_API, Api, ApiError
 from trimtab.operator.api.events import Events
 from trimtab.operator.api.lease import Lease
@@ -38,7 +35,7 @@ from trimtab.operator.forecasts.routes import ForecastRoutes
 from trimtab.operator.handlers import run_handlers
 from trimtab.operator.httpapi.access import Access
 from trimtab.operator.httpapi.peers import Peers
-from trimtab.operator.httpapi.server import api_app
+from trimtab.operator.httpapi.server import Route, api_app
 from trimtab.operator.learning.signals import Signals
 from trimtab.operator.learning.store import ModelStore
 from trimtab.operator.metrics import Metrics
@@ -104,9 +101,7 @@ class Operator:
             await self._serve_monitoring()
             await self._catch_up()
             # The scheduler skips an extender that is not there, which beats advice from half a cluster.
-            extender = Extender(self.cluster, self.metrics, self.decisions, self.planner.jobs.planned_node)
-            await serve(extender.app(), "127.0.0.1", self.config.extender_port)
-            self._start(serve_remote_scheduler(extender.app(), self.config.https))
+            await self._serve_extender()
             if self.config.https:
                 await self._serve_https(self.config.https)
             gc.freeze()  # else every full collection walks the whole cluster while a request waits
@@ -125,35 +120,6 @@ class Operator:
         monitoring = monitoring_app(self.metrics.registry, lambda: self._waiting_for)
         await serve(monitoring, self.config.monitoring_host, self.config.monitoring_port)
 
-    async def _serve_https(self, https: HttpsConfig) -> None:
-        certificate, scheduler_name = Certificate(https.certificate_folder), self.config.scheduler_name
-        self._keep(certificate=certificate.keep_current)
-
-        mutators: dict[str, Mutator] = {
-            "Pod": lambda raw: [
-                *gate_pod(self.cluster.tables, scheduler_name, raw),
-                *gate_task(self.cluster.tables, self.planner.jobs, raw),
-                *untie_pod(self.planner, raw),
-            ],
-            "Job": lambda raw: [
-                *suspend_job(self.cluster.tables, scheduler_name, raw),
-                *equip_job(https.url, certificate.authority, raw),
-            ],
-        }
-        await serve(webhook_app(mutators, self.metrics), https.host, https.webhook_port, certificate.server)
-
-        peers = Peers(https.peers, certificate.client)
-        of_pod = self.forecaster.of_pod
-        routes = Explainer(self.api, self.cluster, self.decisions, peers, scheduler_name, of_pod).routes()
-        routes += ForecastRoutes(self.cluster, self.planner, self.forecaster).routes()
-        routes += self.progress.routes(peers)
-        routes += QueueRoutes(self.planner).routes()
-        routes.append(history_route(self.forecaster.volume, lambda: self.forecaster.journal))
-        await inherit_history(self.forecaster.volume, peers, self.api.token)
-        await serve(
-            api_app(routes, Access(self.api), self.metrics), https.host, https.api_port, certificate.server
-        )
-
     async def _catch_up(self) -> None:
         await self._read_policy()
         self._start(run_handlers(self.config.policy_name, self.policy))
@@ -171,6 +137,43 @@ class Operator:
         self._keep(lease=self.lease.run, usage=self.collector.run)
         await asyncio.wait([self._tasks.create_task(self.collector.tried.wait())], timeout=FIRST_READING_S)
 
+    async def _read_policy(self) -> None:
+        while True:
+            try:
+                return self.policy.changed(await off_loop(self.api.find, self.policy.path))
+            except ApiError as error:
+                log.warning("Cannot read the SchedulingPolicy yet: %s", error)
+                await asyncio.sleep(1)
+
+    async def _serve_extender(self) -> None:
+        extender = Extender(self.cluster, self.metrics, self.decisions, self.planner.jobs.planned_node)
+        await serve(extender.app(), "127.0.0.1", self.config.extender_port)
+        self._start(serve_remote_scheduler(extender.app(), self.config.https))
+
+    async def _serve_https(self, https: HttpsConfig) -> None:
+        certificate = Certificate(https.certificate_folder)
+        self._keep(certificate=certificate.keep_current)
+        webhook = webhook_app(mutators_of(self.cluster, self.planner, https.url, certificate), self.metrics)
+        await serve(webhook, https.host, https.webhook_port, certificate.server)
+
+        peers = Peers(https.peers, certificate.client)
+        await inherit_history(self.forecaster.volume, peers, self.api.token)
+        app = api_app(self._routes(peers), Access(self.api), self.metrics)
+        await serve(app, https.host, https.api_port, certificate.server)
+
+    def _routes(self, peers: Peers) -> list[Route]:
+        forecaster, scheduler_name = self.forecaster, self.config.scheduler_name
+        explainer = Explainer(
+            self.api, self.cluster, self.decisions, peers, scheduler_name, forecaster.of_pod
+        )
+        return [
+            *explainer.routes(),
+            *ForecastRoutes(self.cluster, self.planner, forecaster).routes(),
+            *self.progress.routes(peers),
+            *QueueRoutes(self.planner).routes(),
+            history_route(forecaster.volume, lambda: forecaster.journal),
+        ]
+
     async def _run_queues(self) -> None:
         """Placement does not wait for these lists, and nothing is admitted before all of them are read."""
         planner = self.planner
@@ -186,13 +189,15 @@ class Operator:
         self._keep(queue_status=partial(publish_statuses, planner, self.writer, self.metrics))
         self._keep(forecasts=self.forecaster.run, graphs=partial(keep_recording, planner.jobs, self.writer))
 
-    async def _read_policy(self) -> None:
+    async def _load_history(self) -> None:
+        if self.source:
+            await load_history(self.cluster, self.profiles, self.source)
+        self.metrics.history_loaded.set(1)
+
+    async def _retire_profiles(self) -> None:
         while True:
-            try:
-                return self.policy.changed(await off_loop(self.api.find, self.policy.path))
-            except ApiError as error:
-                log.warning("Cannot read the SchedulingPolicy yet: %s", error)
-                await asyncio.sleep(1)
+            await asyncio.sleep(RETIRE_EVERY_S)
+            await self.profiles.retire()
 
     async def _follow(self, path: str, kind: type[Any], *mirrors: Any) -> None:
         changed = partial(tell_each, self.metrics, [mirror.changed for mirror in mirrors])
@@ -204,16 +209,6 @@ class Operator:
         await watch.synced.wait()
         if kind in (Node, Pod, Job):  # a leader must not act on an old picture of these
             self.lease.watches.append(watch)
-
-    async def _load_history(self) -> None:
-        if self.source:
-            await load_history(self.cluster, self.profiles, self.source)
-        self.metrics.history_loaded.set(1)
-
-    async def _retire_profiles(self) -> None:
-        while True:
-            await asyncio.sleep(RETIRE_EVERY_S)
-            await self.profiles.retire()
 
     def _keep(self, **duties: Callable[[], Awaitable[None]]) -> None:
         self._start(*(keep_up(self.metrics, name, duty) for name, duty in duties.items()))

@@ -1,6 +1,5 @@
 """Raw JSON over the `kubernetes` client, whose models cost twenty times as much as decoding does."""
 
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -9,8 +8,8 @@ from urllib.parse import parse_qsl, quote
 import kubernetes
 import msgspec
 import urllib3
-import yaml
 
+from trimtab.operator.api.kubeconfig import login
 from trimtab.scoring.errors import TrimtabError
 
 GROUP, VERSION = "trimtab.dev", "v1alpha1"
@@ -76,15 +75,7 @@ class Api:
 
     @classmethod
     def connect(cls, context: str | None = None, kubeconfig: Path | None = None) -> Self:
-        """Log in as the pod's service account, or else from the kubeconfig."""
-        configuration, files = kubernetes.client.Configuration(), _kubeconfig_files(kubeconfig)
-        try:
-            if "KUBERNETES_SERVICE_HOST" in os.environ and files is None and not context:
-                kubernetes.config.load_incluster_config(configuration)
-            else:
-                kubernetes.config.load_kube_config(files, context, configuration)
-        except (kubernetes.config.ConfigException, yaml.YAMLError, OSError) as error:
-            raise TrimtabError(f"cannot log in to a cluster: {error}") from None
+        configuration = login(context, kubeconfig)
         configuration.no_proxy = f"{configuration.no_proxy or ''},localhost,127.0.0.1"  # as kubectl has it
         configuration.retries = False  # callers retry, each at its own pace
         configuration.connection_pool_maxsize = 16
@@ -184,34 +175,6 @@ def events(api: Api, path: str, since_version: str) -> Iterator[tuple[Event, Env
             if event.type == "ERROR":
                 raise ApiError(envelope.message, envelope.code)
             yield event, envelope
-
-
-def context_names() -> list[str]:
-    return [each["name"] for each in _contexts()[0]]
-
-
-def namespace_of(context: str | None) -> str:
-    """The namespace that kubectl would use."""
-    contexts, current = _contexts()
-    chosen = next((each for each in contexts if each["name"] == context), current)
-    return str(chosen.get("context", {}).get("namespace") or "default")
-
-
-def _contexts() -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """All of them, and the current one. A kubeconfig of several clusters need not have a current one."""
-    try:
-        files = _kubeconfig_files(None) or kubernetes.config.KUBE_CONFIG_DEFAULT_LOCATION
-        merged = kubernetes.config.kube_config.KubeConfigMerger(files).config
-        contexts = [each.value for each in merged["contexts"]] if merged else []
-    except (kubernetes.config.ConfigException, yaml.YAMLError, OSError):
-        return [], {}
-    return contexts, next(
-        (each for each in contexts if each["name"] == merged.safe_get("current-context")), {}
-    )
-
-
-def _kubeconfig_files(chosen: Path | None) -> str | None:
-    return str(chosen) if chosen else os.environ.get("KUBECONFIG")
 
 
 def _decode(body: bytes, kind: type[_Kind], request: str) -> _Kind:

@@ -4,11 +4,11 @@ The event loop only copies the inputs. A refresh runs on another thread, and one
 """
 
 import asyncio
-import logging
 import math
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ import numpy as np
 
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.duties import keep_up, repeat
 from trimtab.operator.forecasts import lines
 from trimtab.operator.forecasts.annotations import Annotator, Note
 from trimtab.operator.forecasts.history import Journal
@@ -33,8 +34,6 @@ from trimtab.scoring.forecast.waits.features import describe
 from trimtab.scoring.forecast.waits.models import Model, predict
 from trimtab.scoring.forecast.waits.snapshot import Snapshot, new_jobs
 from trimtab.simcore.kube.objects import Meta
-
-log = logging.getLogger(__name__)
 
 EVERY_S, SAVE_EVERY_S = 1.0, 30.0
 REST_FACTOR = 3  # so that a long line takes at most a quarter of a core
@@ -66,14 +65,14 @@ class Forecaster:
         metrics.forecast_examples.set(math.nan)
 
     async def run(self) -> None:
+        again = partial(repeat, self._metrics, "forecasts")
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self.annotator.run())
-                tasks.create_task(_repeat(self.refresh, EVERY_S, REST_FACTOR))
-                while not await _attempt(self.warm_up):
-                    await asyncio.sleep(SAVE_EVERY_S)
-                tasks.create_task(_repeat(self.learn, EVERY_S))
-                tasks.create_task(_repeat(lambda: off_loop(self.save), SAVE_EVERY_S))
+                tasks.create_task(again(self.refresh, EVERY_S, REST_FACTOR))
+                await keep_up(self._metrics, "forecasts", self.warm_up)
+                tasks.create_task(again(self.learn, EVERY_S))
+                tasks.create_task(again(lambda: off_loop(self.save), SAVE_EVERY_S))
         finally:
             self.save(even_if_unchanged=True)
 
@@ -169,22 +168,6 @@ class Forecaster:
 def _waits(entry: Entry, present: set[str]) -> bool:
     """A plan is a moment old."""
     return entry.stage == Stage.WAITING and entry.uid in present
-
-
-async def _repeat(duty: Callable[[], Awaitable[None]], every_s: float, rest_factor: float = 0) -> None:
-    while True:
-        started_s = time.monotonic()
-        await _attempt(duty)
-        await asyncio.sleep(max(every_s, rest_factor * (time.monotonic() - started_s)))
-
-
-async def _attempt(duty: Callable[[], Awaitable[None]]) -> bool:
-    try:
-        await duty()
-    except Exception:  # forecasts only inform, so scheduling must outlive them
-        log.exception("Forecasting failed, and will be tried again")
-        return False
-    return True
 
 
 def compile_forecasts() -> None:

@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
 
 from trimtab.operator.api.client import Api, ApiError
 from trimtab.operator.api.writer import Writer
+from trimtab.operator.duties import repeat
 from trimtab.operator.httpapi.access import Access
 from trimtab.operator.httpapi.peers import Peers
 from trimtab.operator.httpapi.server import Route
@@ -29,7 +29,7 @@ class Progress:
         self.publisher = Publisher(self.jobs, self.tracker, writer)
         self.ready = asyncio.Event()
         self._access = Access(api)  # its own, so that many pods cannot use up the reviews that people need
-        self._lease = writer.lease
+        self._lease, self._metrics = writer.lease, metrics
 
     def routes(self, peers: Peers) -> list[Route]:
         return ProgressRoutes(self.tracker, self.ready, self._access, self._lease, peers).routes()
@@ -38,14 +38,12 @@ class Progress:
         """Start it once the Jobs have been listed. Scheduling does not wait for this compilation."""
         await off_loop(compile_kernels)
         self.ready.set()
-        await asyncio.gather(_repeat(self.publisher.publish), _repeat(self.earlier_runs.store_all))
+        steps = (self.publisher.publish, self._store)
+        await asyncio.gather(*(repeat(self._metrics, "progress", step, EVERY_S) for step in steps))
 
-
-async def _repeat(duty: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        await asyncio.sleep(EVERY_S)
+    async def _store(self) -> None:
         try:
-            await duty()
-        except Exception as error:  # scheduling must outlive it
-            log.error("Cannot keep progress up to date: %s", error, exc_info=not isinstance(error, ApiError))
+            await self.earlier_runs.store_all()
+        except ApiError as error:
+            log.warning("Cannot store what finished runs have taught yet: %s", error)
             await asyncio.sleep(RETRY_S)

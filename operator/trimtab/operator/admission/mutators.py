@@ -1,0 +1,27 @@
+"""All that the webhook may change, by kind of object."""
+
+from trimtab.operator.admission.jobs import suspend_job
+from trimtab.operator.admission.pods import gate_pod, gate_task
+from trimtab.operator.admission.progress import equip_job
+from trimtab.operator.admission.replacements import untie_pod
+from trimtab.operator.admission.server import Mutator
+from trimtab.operator.cluster.cluster import Cluster
+from trimtab.operator.queues.planner import Planner
+from trimtab.operator.serving import Certificate
+
+
+def mutators_of(
+    cluster: Cluster, planner: Planner, api_url: str, certificate: Certificate
+) -> dict[str, Mutator]:
+    scheduler_name = planner.jobs.scheduler_name
+    return {
+        "Pod": lambda raw: [
+            *gate_pod(cluster.tables, scheduler_name, raw),
+            *gate_task(cluster.tables, planner.jobs, raw),
+            *untie_pod(planner, raw),
+        ],
+        "Job": lambda raw: [
+            *suspend_job(cluster.tables, scheduler_name, raw),
+            *equip_job(api_url, certificate.authority, raw),
+        ],
+    }

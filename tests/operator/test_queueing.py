@@ -9,7 +9,7 @@ from tests.live import make_pod, pod_json
 from tests.queued import Queued, job_json
 from trimtab.operator.admission.pods import gate_pod
 from trimtab.operator.api.client import ApiError
-from trimtab.operator.queues import admitter, marks
+from trimtab.operator.queues import admitter, marks, patches
 from trimtab.operator.queues.entries import ask_of
 from trimtab.operator.queues.routes import QueueRoutes
 from trimtab.operator.queues.spec import QueueSpec
@@ -165,7 +165,7 @@ def test_admission_narrows_the_affinity_of_the_job_and_a_rollback_restores_it(qu
     narrowed = msgspec.convert(queued.writer.writes[0][2]["spec"]["template"]["spec"], PodSpec)
     assert [name for name, node in live.cluster.nodes.by_name.items() if admits(node, narrowed)] == ["b"]
     entry = queued.jobs.entries["choosy"]
-    assert marks.requeueing(entry.job, entry.admission)["spec"]["template"]["spec"]["affinity"] == own
+    assert patches.requeueing(entry.job, entry.admission)["spec"]["template"]["spec"]["affinity"] == own
 
 
 @pytest.mark.parametrize(

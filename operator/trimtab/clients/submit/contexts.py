@@ -12,7 +12,7 @@ from trimtab.clients.submit.manifest import Manifest
 from trimtab.clients.submit.record import SUBMITTED
 from trimtab.operator.api.client import MERGE_PATCH, Api, ApiError, collection_path, pages
 from trimtab.operator.api.kubeconfig import context_names
-from trimtab.operator.queues.marks import Patch
+from trimtab.operator.queues.patches import Patch
 from trimtab.scoring.errors import InputError
 from trimtab.simcore.kube.objects import Job
 

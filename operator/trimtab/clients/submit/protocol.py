@@ -16,7 +16,7 @@ from trimtab.clients.submit.manifest import Manifest, Part, split
 from trimtab.clients.submit.record import Submission, Ticket, may_have_run
 from trimtab.operator.api.client import ApiError
 from trimtab.operator.queues import marks
-from trimtab.operator.queues.marks import Patch
+from trimtab.operator.queues.patches import Patch
 from trimtab.simcore.kube.objects import Job
 
 

@@ -7,7 +7,7 @@ import msgspec
 
 from trimtab.clients.submit.manifest import MAX_PARTS, Manifest, Part, is_sweep
 from trimtab.operator.queues import marks
-from trimtab.operator.queues.marks import Patch
+from trimtab.operator.queues.patches import Patch
 from trimtab.scoring.errors import InputError
 from trimtab.simcore.kube.objects import Job
 

@@ -13,11 +13,12 @@ from trimtab.operator.api.events import Events
 from trimtab.operator.api.writer import Writer
 from trimtab.operator.harvest.opting import AWAITS_IDLE_NODES
 from trimtab.operator.metrics import Metrics
-from trimtab.operator.queues import marks, offers
+from trimtab.operator.queues import marks, offers, patches
 from trimtab.operator.queues.entries import Entry
 from trimtab.operator.queues.graphs.needs import AWAITS_PREDECESSORS
 from trimtab.operator.queues.jobs import Jobs
-from trimtab.operator.queues.marks import Admission, Patch, Stage
+from trimtab.operator.queues.marks import Admission, Stage
+from trimtab.operator.queues.patches import Patch
 from trimtab.operator.queues.spec import QueueSpec
 from trimtab.operator.queues.wording import STAGES
 from trimtab.simcore.kube.jobs import has_condition
@@ -54,19 +55,19 @@ class Admitter:
         if admission.offered:
             self.send(entry, "offered", offers.offering(job, admission))
         else:
-            self.send(entry, "admitted", marks.admitting(job, admission, spec.node_selector))
+            self.send(entry, "admitted", patches.admitting(job, admission, spec.node_selector))
 
     def release(self, entry: Entry) -> None:
         in_order = entry.stage == Stage.SHREDDING or not self.jobs.graph.obstacle(entry.uid)
         if in_order and not entry.writing and not marks.awaits_grant(entry.job):
-            self.send(entry, "released", marks.releasing(entry.job))
+            self.send(entry, "released", patches.releasing(entry.job))
 
     def stop(self, entry: Entry, reason: str, cause: str) -> None:
         """Take back a running Job that harvests. It has done nothing wrong, so it gets no rest."""
         job = entry.job
         running = entry.stage == Stage.ADMITTED and not has_condition(job, "Suspended")
         if running and entry.admission and not entry.writing:
-            self.send(entry, "yielded", marks.withdrawing(job, entry.admission, marks.retry_of(job)))
+            self.send(entry, "yielded", patches.withdrawing(job, entry.admission, marks.retry_of(job)))
             entry.warned.discard(reason)
             self.warn(entry, reason, f"{cause} The Job is stopped, and rejoins the queue.")
 
@@ -105,7 +106,7 @@ class Admitter:
         is_idle = not crew.bound and now_s - min(crew.unbound.values(), default=now_s) > STRANDED_S
         if lost := is_idle and not has_condition(entry.job, "Suspended") and self.jobs.lost_nodes(entry):
             self.send(
-                entry, "rolled_back", marks.withdrawing(entry.job, admission, marks.retry_of(entry.job))
+                entry, "rolled_back", patches.withdrawing(entry.job, admission, marks.retry_of(entry.job))
             )
             self.warn(entry, "RolledBack", f"It can no longer use {min(lost)}, and rejoins the queue.")
         return bool(lost)
@@ -125,7 +126,7 @@ class Admitter:
             return  # the Job controller has yet to resume it, and to renew its start time
         retry = marks.next_retry(entry.job, timeout_s, now_s)
         rest_s = retry.not_before - round(now_s)
-        self.send(entry, "rolled_back", marks.withdrawing(entry.job, admission, retry))
+        self.send(entry, "rolled_back", patches.withdrawing(entry.job, admission, retry))
         entry.warned.discard("RolledBack")
         progress = f"{len(crew.bound)} of its {admission.pods} pods had a node after {timeout_s:g} s"
         self.warn(entry, "RolledBack", f"Only {progress}. It rejoins the queue in {rest_s:g} s.")
@@ -135,9 +136,9 @@ class Admitter:
         if crew.bound or crew.unbound or not has_condition(job, "Suspended"):
             return
         if job.status.start_time:
-            self.send(entry, "reset", marks.forgetting_start(job), "/status")
+            self.send(entry, "reset", patches.forgetting_start(job), "/status")
         else:
-            self.send(entry, "requeued", marks.requeueing(job, admission))
+            self.send(entry, "requeued", patches.requeueing(job, admission))
 
     def send(self, entry: Entry, action: str, patch: Patch, subresource: str = "") -> None:
         entry.writing = True

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from trimtab.operator.cluster.nodes import Nodes, constraints_of
 from trimtab.operator.harvest.opting import harvests
-from trimtab.operator.queues import marks
+from trimtab.operator.queues import patches
 from trimtab.operator.queues.entries import Ask, Entry
 from trimtab.operator.queues.marks import Stage
 from trimtab.operator.queues.pools import Pools
@@ -25,7 +25,7 @@ def anywhere_in_pool(entry: Entry, pools: Pools) -> Ask | None:
     if pool is None or entry.admission is None or harvests(entry.job, pool.policy):
         return None
     return _with_affinity(
-        entry.ask, marks.narrowed(entry.admission.own_affinity, (), pool.spec.node_selector)
+        entry.ask, patches.narrowed(entry.admission.own_affinity, (), pool.spec.node_selector)
     )
 
 

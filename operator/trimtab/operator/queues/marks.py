@@ -1,20 +1,16 @@
-"""A Job's stage, read from the Job alone, and the patches that move it on.
+"""A Job's labels and annotations, and its stage as read from them.
 
-All that a new leader or `trimtab release` needs is on the Job. Every patch is a JSON merge patch guarded by
-the resourceVersion that it was decided on, so none can take effect twice.
+All that a new leader or `trimtab release` needs is on the Job.
 """
 
-from collections.abc import Collection, Mapping
 from contextlib import suppress
 from enum import StrEnum
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import msgspec
-from msgspec.structs import replace
 
-from trimtab.operator.forecasts.model import ERASED
 from trimtab.simcore.kube.jobs import has_ended
-from trimtab.simcore.kube.objects import Job, NodeSelector, NodeSelectorTerm, Pod, Requirement
+from trimtab.simcore.kube.objects import Job, NodeSelector, Pod
 
 QUEUE = "trimtab.dev/queue"  # the label
 ESTIMATE = "trimtab.dev/estimate-seconds"
@@ -33,13 +29,11 @@ SHREDDED = "trimtab.dev/shredded"  # since when; on the Job while that lasts, an
 
 JOBS = "/apis/batch/v1/jobs"
 _KUEUE = "kueue.x-k8s.io/queue-name"
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 MAX_GANG = 20_000  # the plan has a row for each pod
 LONGEST_REST_S = 3600.0
 LONGEST_ESTIMATE_S = 1e9
 
-Patch: TypeAlias = dict[str, Any]
 # Whoever may edit a Job may edit its annotations, so one with a number out of range counts as none.
 _Pods = Annotated[int, msgspec.Meta(ge=0, le=MAX_GANG)]
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**32)]
@@ -137,76 +131,6 @@ def stage_of(job: Job, scheduler_name: str) -> Stage:
     if admission:
         return Stage.WITHDRAWN
     return Stage.PAUSED if job.status.start_time else Stage.WAITING
-
-
-def admitting(job: Job, admission: Admission, pool_labels: Mapping[str, str]) -> Patch:
-    """Unsuspend, with affinity for the planned nodes or, while those have no names, for the pool."""
-    template = _template(
-        narrowed(admission.own_affinity, admission.nodes, pool_labels), job.metadata.labels[QUEUE]
-    )
-    return guarded(job, starting(job) | {ADMISSION: text(admission)}, suspend=False, template=template)
-
-
-def opening(job: Job, pool_labels: Mapping[str, str], now_s: float) -> Patch:
-    """Unsuspend a sweep. Its template cannot change afterwards, so it is tied to the pool and to no node."""
-    own, since = job.spec.template.spec.affinity.node_affinity.required, str(int(now_s))
-    template = _template(narrowed(own, (), pool_labels), job.metadata.labels[QUEUE], since)
-    return guarded(job, starting(job) | {SHREDDED: since}, suspend=False, template=template)
-
-
-def withdrawing(job: Job, admission: Admission, retry: Retry) -> Patch:
-    marks = {ADMISSION: text(replace(admission, withdrawn=True)), RETRY: text(retry)}
-    return guarded(job, marks, suspend=True)
-
-
-def forgetting_start(job: Job) -> Patch:
-    """For the status. The template of a Job with a start time cannot change."""
-    return {"metadata": {"resourceVersion": job.metadata.resource_version}, "status": {"startTime": None}}
-
-
-def requeueing(job: Job, admission: Admission) -> Patch:
-    return guarded(job, {ADMISSION: None}, template=_template(admission.own_affinity, None))
-
-
-def releasing(job: Job) -> Patch:
-    admission = admission_of(job)
-    unpinned = (
-        {"template": _template(admission.own_affinity, None)} if admission and not admission.offered else {}
-    )
-    return guarded(job, starting(job) | {RELEASED: "true"}, suspend=False, **unpinned)
-
-
-def starting(job: Job) -> dict[str, str | None]:
-    """Drop the marks of waiting. If it ever queues again, its predecessors may be gone."""
-    done = job.metadata.annotations.get(AFTER)
-    return ERASED | {ADMISSION: None, OFFERED: None, SHREDDED: None, AFTER_DONE: done}
-
-
-def narrowed(
-    own: NodeSelector | None, nodes: Collection[str], pool_labels: Mapping[str, str]
-) -> NodeSelector | None:
-    terms = own.node_selector_terms if own else (NodeSelectorTerm(),)
-    if nodes:
-        names = [Requirement("metadata.name", "In", (name,)) for name in nodes]
-        narrow = [replace(term, match_fields=(*term.match_fields, name)) for term in terms for name in names]
-    else:
-        pool = tuple(Requirement(key, "In", (value,)) for key, value in pool_labels.items())
-        narrow = [replace(term, match_expressions=term.match_expressions + pool) for term in terms]
-    return NodeSelector(tuple(narrow)) if nodes or pool_labels else own
-
-
-def _template(required: NodeSelector | None, queue: str | None, shredded: str | None = None) -> Patch:
-    return {
-        "metadata": {"annotations": {ADMITTED_BY: queue, SHREDDED: shredded}},
-        "spec": {"affinity": {"nodeAffinity": {_REQUIRED: msgspec.json.decode(text(required))}}},
-    }
-
-
-def guarded(job: Job, annotations: Mapping[str, str | None], **spec: Any) -> Patch:
-    return {
-        "metadata": {"resourceVersion": job.metadata.resource_version, "annotations": annotations},
-        "spec": spec,
-    }
 
 
 def text(value: Any) -> str:

@@ -5,20 +5,21 @@ An offer is an admission that leaves the Job suspended. It holds the room until 
 
 from collections import Counter
 
-from trimtab.operator.queues import marks
-from trimtab.operator.queues.marks import ADMISSION, OFFERED, RETRY, Admission, Patch
+from trimtab.operator.queues import marks, patches
+from trimtab.operator.queues.marks import ADMISSION, OFFERED, RETRY, Admission
+from trimtab.operator.queues.patches import Patch
 from trimtab.simcore.kube.objects import Job
 
 
 def offering(job: Job, admission: Admission) -> Patch:
     offer = {ADMISSION: marks.text(admission), OFFERED: str(int(admission.time))}
-    return marks.guarded(job, marks.starting(job) | offer)
+    return patches.guarded(job, patches.starting(job) | offer)
 
 
 def lapsing(job: Job, timeout_s: float, now_s: float) -> Patch:
     """Without a rest it would be offered again at once, and a dead submitter would hold the room for ever."""
     retry = marks.next_retry(job, timeout_s, now_s, lapsed=True)
-    return marks.guarded(job, {ADMISSION: None, OFFERED: None, RETRY: marks.text(retry)})
+    return patches.guarded(job, {ADMISSION: None, OFFERED: None, RETRY: marks.text(retry)})
 
 
 def offered_nodes(offer: Admission) -> list[str | None]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from trimtab.operator.api.client import MERGE_PATCH, Api, ApiError, collection_path
-from trimtab.operator.queues import marks
+from trimtab.operator.queues import marks, patches
 from trimtab.operator.queues.graphs.graph import Graph
 from trimtab.operator.queues.marks import Stage
 from trimtab.simcore.kube.objects import Job
@@ -64,10 +64,10 @@ def _release(api: Api, job: Job) -> ApiError | None:
             if failure:
                 job = msgspec.convert(api.call("GET", path), Job)
             if _may_go(job) and job.spec.suspend and job.status.start_time:
-                reply = api.call("PATCH", f"{path}/status", marks.forgetting_start(job), MERGE_PATCH)
+                reply = api.call("PATCH", f"{path}/status", patches.forgetting_start(job), MERGE_PATCH)
                 job = msgspec.convert(reply, Job)
             if _may_go(job):
-                api.call("PATCH", path, marks.releasing(job), MERGE_PATCH)
+                api.call("PATCH", path, patches.releasing(job), MERGE_PATCH)
             return None
         except ApiError as error:
             failure = error

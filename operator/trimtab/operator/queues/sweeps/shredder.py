@@ -6,7 +6,7 @@ import time
 
 from trimtab.operator.api.client import STRATEGIC_PATCH, ApiError, pod_path
 from trimtab.operator.deferral.gates import lifting
-from trimtab.operator.queues import marks
+from trimtab.operator.queues import marks, patches
 from trimtab.operator.queues.admitter import REFUSED_S, RETRY_S, Admitter
 from trimtab.operator.queues.crews import Crew
 from trimtab.operator.queues.entries import Entry
@@ -25,7 +25,7 @@ class Shredder:
         if entry.stage == Stage.SHREDDING:
             self._lift(entry.uid, nodes)
         elif nodes and not marks.awaits_grant(entry.job):
-            self._admitter.send(entry, "opened", marks.opening(entry.job, spec.node_selector, time.time()))
+            self._admitter.send(entry, "opened", patches.opening(entry.job, spec.node_selector, time.time()))
 
     def free_strays(self, active: bool) -> None:
         """Pods may be gated just as their Job leaves the queue, and nothing else would free them."""

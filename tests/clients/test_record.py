@@ -180,7 +180,12 @@ def test_a_recording_tells_what_happened(past, tmp_path, monkeypatch):
         [True, True, False],
         [False, False, True],
     )
-    for note in ("no pod was measured for", "1 node replaced", "1 Jobs showed no pod", "no network series"):
+    for note in (
+        "no pod was measured for",
+        "1 node replaced",
+        "requests, and are left out: 1",
+        "no network series",
+    ):
         assert note in " ".join(trace.notes)
 
 

@@ -20,6 +20,7 @@ from trimtab.cli.submit import submit
 from trimtab.cli.tune import tune
 from trimtab.cli.validate import validate
 from trimtab.scoring.errors import TrimtabError
+from trimtab.simcore.wording import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(doctor)
@@ -60,5 +61,6 @@ def main() -> None:
     try:
         app()
     except TrimtabError as error:
-        print(f"trimtab: {error}", file=sys.stderr)
+        lines = map(printable, str(error).split("\n"))  # it may quote a server or a file
+        print("trimtab:", "\n".join(lines), file=sys.stderr)
         sys.exit(2)

@@ -6,7 +6,7 @@ from trimtab.clients.doctor.checks import Check, Status, attempt
 from trimtab.clients.recording.facts import flaws_of_series
 from trimtab.operator.api.client import Api
 from trimtab.operator.config import PrometheusConfig
-from trimtab.operator.usage.client import PrometheusClient
+from trimtab.operator.usage.client import PARTIAL, PrometheusClient
 from trimtab.operator.usage.coverage import Coverage, measure_coverage
 from trimtab.operator.usage.metrics_api import MetricsApiSource
 from trimtab.operator.usage.prometheus import PrometheusSource
@@ -55,6 +55,7 @@ def in_prometheus(
         *_coverage(coverage, AXES),
         *attempt("record", lambda: _state_series(client)),
         *attempt("history", lambda: _history(client, now_s)),
+        *([Check("prometheus", "warning", PARTIAL)] if client.partial_answers else []),
     ], coverage
 
 

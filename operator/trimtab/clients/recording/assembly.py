@@ -59,7 +59,7 @@ class Assembly:
             if len(part) == _PART_PODS or usage_rows >= _PART_ROWS:
                 yield self._trace(part, {})
                 part, usage_rows = [], 0
-        remarks = [f"{count:,} {text}" for text, count in self._remarks.items()]
+        remarks = [f"{text}: {count:,}" for text, count in self._remarks.items()]
         last = self._trace(part, self._demand.stand_ins())
         yield replace(last, notes=(*notes, *self._nodes.notes(), *remarks, *self._demand.notes()))
 
@@ -70,7 +70,7 @@ class Assembly:
             if not (life := life_of(subject, facts, self._store, self._window)):
                 continue
             if life.is_batch and not life.node and not life.is_unfinished:
-                self._remarks["batch pods were deleted while they waited, and are left out"] += 1
+                self._remarks["batch pods that were deleted while they waited, and are left out"] += 1
                 continue
             for name in life.requests.keys() - self._resources.keys():
                 self._resources[name] = GPU if name == "nvidia_com_gpu" else f"trimtab.dev/{self._hide(name)}"
@@ -89,7 +89,7 @@ class Assembly:
             "json_extract(CAST(labels AS TEXT), '$.at') + 0 >= ? AND subject NOT IN (SELECT job FROM lives)",
             [self._window.start_s],
         ).fetchone()
-        self._remarks += Counter({"Jobs showed no pod, and so no requests, and are left out": podless})
+        self._remarks += Counter({"Jobs that showed no pod, and so no requests, and are left out": podless})
 
     def _row(self, life: Life, namesake: int, place_in_job: int) -> _Row:
         """A Job's first pods are its gang. Retries and later waves come alone, when they were created."""
@@ -102,11 +102,11 @@ class Assembly:
         elif life.node:
             duration_s = life.end_s - life.start_s
             if life.is_unfinished:
-                self._remarks["batch pods were still running, and end with the window"] += 1
+                self._remarks["batch pods that were still running, and end with the window"] += 1
         else:
             total_s, runs = self._finished[life.workload]
             duration_s = total_s / runs if runs else np.nan_to_num(job.estimate_s, nan=self._step_s)
-            self._remarks["batch pods were still waiting, and get their workload's mean or estimate"] += 1
+            self._remarks["batch pods that still waited, and get their workload's mean or estimate"] += 1
         name = life.name if namesake == 1 else f"{life.name}#{namesake}"
         return _Row(name, life, job, submit_s, duration_s, *self._demand.rows_of(life, submit_s))
 

@@ -18,6 +18,7 @@ from trimtab.simcore.kube.requests import Amounts, effective_limits, effective_r
 from trimtab.simcore.kube.state_metrics import label_name
 
 _NOT_COUNTED = ("ephemeral_storage", "storage", "hugepages_", "attachable_volumes_")
+_LONGEST_TEXT = 1000  # an annotation may be longer than a trace allows
 _TEMPLATE_HASH = re.compile(r"-([4-9bcdf]{1,10})$")
 _INDEXED = re.compile(r".+-(\d+)-[a-z0-9]{5}")
 
@@ -110,7 +111,7 @@ def _pod(namespace: str, name: str, facts: Facts) -> Pod:
     # The label and the annotation that the rules read are seldom exported, but the names show both.
     labels = {"pod-template-hash": revision[1]} if (revision := _TEMPLATE_HASH.search(owner.name)) else {}
     if (indexed := _INDEXED.fullmatch(name)) and not f"{owner.name}-".startswith(name[:-5]):
-        annotations["batch.kubernetes.io/job-completion-index"] = indexed[1]
+        annotations[identity.INDEX_ANNOTATION] = indexed[1]
 
     requests, limits, init_requests = (
         _by_container(facts, fact) for fact in ("requests", "limits", "init_requests")
@@ -148,14 +149,15 @@ def _job_run(namespace: str, name: str, job: Facts, pod: Facts, pod_created_s: f
     """Of several Jobs that had this name, the pod's is the last that was created before it."""
     times_s = (_positive(labels.get("at", "")) for labels, *_ in job.each("created"))
     labels, user = job.labels("labels"), _annotation(marks.USER, pod, job)
-    limit_s = min(job.highest("deadline", math.inf), _positive(_annotation(marks.ESTIMATE, pod, job)))
+    stated_s = marks.read_estimate_s(_annotation(marks.ESTIMATE, pod, job))
+    limit_s = min(job.highest("deadline", math.inf), stated_s or math.inf)
     return JobRun(
         name=f"{namespace}/{name}",
         created_s=max((time_s for time_s in times_s if time_s <= pod_created_s), default=math.nan),
         pods_at_once=int(min(job.highest("parallelism", 1), job.highest("completions", math.inf))),
         queue=next((labels[key] for key in QUEUE_LABELS if key in labels), ""),
         user=user and f"{namespace}/{user}",
-        estimate_s=limit_s if limit_s < math.inf else math.nan,
+        estimate_s=limit_s if 0 < limit_s <= marks.LONGEST_ESTIMATE_S else math.nan,
         is_sweep=_annotation(marks.SWEEP, job) == "true",
         is_harvester=_annotation(HARVEST, job) == "true",
     )
@@ -163,7 +165,7 @@ def _job_run(namespace: str, name: str, job: Facts, pod: Facts, pod_created_s: f
 
 def _annotation(key: str, *holders: Facts) -> str:
     texts = (facts.labels("annotations").get(f"annotation_{label_name(key)}", "") for facts in holders)
-    return next(filter(None, map(str.strip, texts)), "")
+    return next(filter(None, map(str.strip, texts)), "")[:_LONGEST_TEXT]
 
 
 def _positive(text: str) -> float:

@@ -17,7 +17,7 @@ from trimtab.clients.recording.names import Names
 from trimtab.clients.recording.nodes import RecordedNodes
 from trimtab.clients.recording.store import Store
 from trimtab.operator.config import PrometheusConfig
-from trimtab.operator.usage.client import PrometheusClient
+from trimtab.operator.usage.client import PARTIAL, PrometheusClient
 from trimtab.operator.usage.history import read_history
 from trimtab.operator.usage.queries import pod_count_query
 from trimtab.operator.usage.responses import TooLargeError
@@ -70,7 +70,7 @@ def record(
             store.commit("plan", msgspec.json.encode(plan))
         _read_facts(client, store, plan, request.step_s, lambda share: progress(0.45 * share))
         _read_usage(client, store, plan, config, request.step_s, lambda share: progress(0.45 + 0.45 * share))
-        return _write(store, plan, request, folder)
+        return _write(store, plan, request, folder, client.partial_answers > 0)
 
 
 def _options(config: PrometheusConfig, request: Request) -> dict[str, str]:
@@ -88,7 +88,10 @@ def _options(config: PrometheusConfig, request: Request) -> dict[str, str]:
 def _new_plan(client: PrometheusClient, config: PrometheusConfig, request: Request) -> _Plan:
     steps = math.ceil(request.since_s / request.step_s)
     if not 2 <= steps <= MAX_STEPS:
-        raise InputError(f"--since must be from 2 to {MAX_STEPS:,} times --step")
+        since, step = (show(each_s, "seconds") for each_s in (request.since_s, request.step_s))
+        raise InputError(
+            f"--since must be from 2 to {MAX_STEPS:,} times --step, but they are {since} and {step}"
+        )
     if flaws := flaws_of_series(client):
         raise InputError(f"recording needs kube-state-metrics 2 or later: {'; '.join(flaws)}")
     if (rows := steps * client.number(pod_count_query())) > MAX_ROWS:
@@ -124,7 +127,7 @@ def _read_facts(
             span_s //= 2
             continue
         done_s += span_s
-        store.commit("facts_until_s", done_s)
+        _commit(client, store, "facts_until_s", done_s)
         progress((done_s - plan.start_s) / (plan.end_s - plan.start_s))
 
 
@@ -141,16 +144,25 @@ def _read_usage(
         store.add_usage(piece)
         done_s = int(piece.times_s[-1])
         measured_steps += int(np.isfinite(piece.pod_usage).any(axis=(1, 2)).sum())
-        store.commit("usage", f"[{done_s}, {measured_steps}]")
+        _commit(client, store, "usage", f"[{done_s}, {measured_steps}]")
         progress((done_s - plan.start_s) / (plan.end_s - plan.start_s))
 
 
-def _write(store: Store, plan: _Plan, request: Request, folder: Path) -> Recorded:
+def _commit(client: PrometheusClient, store: Store, name: str, value: object) -> None:
+    """A resumed recording must still know that an earlier piece was partial."""
+    if client.partial_answers:
+        store.commit("is_partial", True)
+    store.commit(name, value)
+
+
+def _write(store: Store, plan: _Plan, request: Request, folder: Path, is_partial: bool) -> Recorded:
     names, step_s = Names(plan.key), request.step_s
     nodes = RecordedNodes(store, request.capacity, names)
     start_s = max(plan.start_s, math.floor(nodes.first_seen_s))
     window = Window(start_s, nodes.last_seen_s, 2 * min(step_s, MAX_GLANCE_S))
     span_s, notes = window.end_s - start_s, []
+    if is_partial or store.recall("is_partial"):  # its own words may name hosts
+        notes.append(PARTIAL)
     if span_s < plan.end_s - plan.start_s - 2 * step_s:
         notes.append(f"kube-state-metrics' series cover only {show(span_s, 'seconds')} of the window")
     _, measured_steps = msgspec.json.decode(store.recall("usage", "[0, 0]"))

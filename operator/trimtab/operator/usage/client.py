@@ -7,6 +7,7 @@ import ssl
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
@@ -15,6 +16,8 @@ import urllib3
 from trimtab.operator.config import PrometheusConfig
 from trimtab.operator.usage.responses import QueryError, TooLargeError, read_body, split_list
 from trimtab.scoring.errors import InputError
+
+PARTIAL = "Prometheus warned that some of its answers may be partial, so pods, nodes or usage may be missing"
 
 _SERIES_START = re.compile(rb'\{\s*"metric"\s*:\s*\{')
 _TOO_MUCH = re.compile("too many|exceed|limit|timed out|timeout", re.IGNORECASE)
@@ -37,6 +40,14 @@ class _Envelope(msgspec.Struct):
     status: str
     data: _Data | None = None
     error: str = ""
+    warnings: Any = None
+    is_partial: Any = msgspec.field(default=False, name="isPartial")  # VictoriaMetrics
+
+    @property
+    def may_lack_series(self) -> bool:
+        """A store that does not answer earns only a warning. Those about the query itself begin alike."""
+        warnings = self.warnings if isinstance(self.warnings, list) else ()
+        return self.is_partial is True or any(not str(text).startswith("PromQL ") for text in warnings)
 
 
 class PrometheusClient:
@@ -54,6 +65,7 @@ class PrometheusClient:
         except OSError as error:
             raise InputError(f"usage.prometheus.caFile: cannot load {config.ca_file}: {error}") from None
         self._config = config
+        self.partial_answers = 0
         self._pool = urllib3.PoolManager(  # history and present usage are read side by side
             maxsize=2, ssl_context=trust, retries=False, timeout=config.timeout_seconds
         )
@@ -83,6 +95,7 @@ class PrometheusClient:
             envelope = msgspec.json.decode(rest, type=_Envelope)
             if envelope.status != "success" or envelope.data is None:
                 raise _refusal(status, body, secrets)
+            self.partial_answers += envelope.may_lack_series
             for piece in pieces:
                 yield msgspec.json.decode(piece, type=list[Series])
             yield envelope.data.result or []

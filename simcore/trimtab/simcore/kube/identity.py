@@ -16,8 +16,8 @@ import re
 from trimtab.simcore.kube.objects import Owner, Pod
 
 WORKLOAD_ANNOTATION = "trimtab.dev/workload"
+INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 
-_INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 _STEM_LENGTH = 58  # the API server cuts a name here before it adds five random characters
 _INDEXED_LENGTH = 51  # what the Job controller leaves of a name beside the longest index
 _UNCUT_DEPLOYMENT_LENGTH = 46  # leaves room for the longest template hash
@@ -41,7 +41,7 @@ def workload_of(pod: Pod) -> str:
         deployment = owner.name.removesuffix(f"-{revision}")
         if len(deployment) <= _UNCUT_DEPLOYMENT_LENGTH:
             return deployment
-    if owner.kind == "Job" and _INDEX_ANNOTATION in meta.annotations:
+    if owner.kind == "Job" and INDEX_ANNOTATION in meta.annotations:
         return _workload_of_stem(f"{owner.name[: _STEM_LENGTH - 3]}-0-")
     if owner.kind in ("ReplicaSet", "DaemonSet", "Job"):
         return _workload_of_stem(f"{owner.name}-"[:_STEM_LENGTH])

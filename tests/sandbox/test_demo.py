@@ -7,6 +7,8 @@ import pytest
 from trimtab.cli.demo import demo, print_comparison
 from trimtab.sandbox.demo import DAY_S, judge, plan_experiment
 from trimtab.scoring.errors import InputError, TrimtabError
+from trimtab.simcore.policies import load_policy
+from trimtab.simcore.simulation import simulate
 from trimtab.simcore.traces.model import NONE, Coded, Nodes, Pods, Trace, Usage
 from trimtab.simcore.traces.synthetic import generate_services
 
@@ -38,6 +40,21 @@ def test_only_the_time_after_the_history_is_judged():
     assert (apart.overloaded.tolist(), apart.peak_load[:, 0].tolist()) == ([0, 0], [0.75, 0.75])
 
 
+def test_the_demo_and_the_simulator_measure_overload_alike():
+    """On pods that stay throughout, since the demo does not follow replacements."""
+    trace = generate_services(node_count=4, days=1)
+    count = len(trace.pods)
+    pods = dataclasses.replace(trace.pods, submit_s=np.zeros(count), duration_s=np.full(count, float(DAY_S)))
+    trace = dataclasses.replace(trace, pods=pods)
+    experiment = plan_experiment(trace, "trace")
+    run = simulate(trace, load_policy("stock"), warmup_s=experiment.present_s)
+    assert (run.measured_from_s, run.last_s) == (experiment.present_s, experiment.end_s)
+    outcome = judge(experiment, run.node[experiment.pods])
+    assert outcome.overloaded.any()
+    assert outcome.overloaded == pytest.approx(run.load.overloaded_s / (run.last_s - run.measured_from_s))
+    assert outcome.peak_load == pytest.approx(run.load.peak)
+
+
 def test_the_comparison_shows_names_as_they_are_and_owns_up_to_unplaced_pods(capsys):
     experiment = plan_experiment(two_services(), "trace")
     print_comparison(experiment, judge(experiment, np.array([0, 0])), judge(experiment, np.array([0, NONE])))
@@ -67,5 +84,5 @@ def test_an_unsuitable_trace_is_refused_with_the_reason(trace, cause):
 
 def test_without_the_extra_the_demo_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "cramjam", None)
-    with pytest.raises(TrimtabError, match=r"pip install 'trimtab\[sandbox\]'"):
+    with pytest.raises(TrimtabError, match=r"pip install '\.\[sandbox\]'"):
         demo()

@@ -7,7 +7,6 @@ import typer
 Server = Annotated[
     str | None, typer.Option(help="The https address of the operator's API. By default it is looked up.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 EveryNamespace = Annotated[str | None, typer.Option("--namespace", "-n", help="By default, all.")]
 
 

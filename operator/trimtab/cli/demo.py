@@ -26,7 +26,7 @@ def demo(
 ) -> None:
     """Place the same pods through a real stock scheduler and through Trimtab, and compare the load."""
     if not find_spec("cramjam"):
-        raise TrimtabError("the demo needs the sandbox extra: pip install 'trimtab[sandbox]'")
+        raise TrimtabError("the demo needs trimtab[sandbox]: in a clone, run pip install '.[sandbox]'")
     from trimtab.sandbox.demo import SCRAPE_INTERVAL_S, plan_experiment, run_experiment
     from trimtab.sandbox.sandbox import Sandbox
     from trimtab.simcore.traces.folder import read_folder

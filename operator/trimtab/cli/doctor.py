@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trimtab.cli.asking import AsJson
 from trimtab.cli.operator import Context
+from trimtab.cli.options import AsJson
 from trimtab.cli.prometheus import with_prometheus_options
 from trimtab.scoring.errors import InputError
 from trimtab.simcore.wording import counted, printable

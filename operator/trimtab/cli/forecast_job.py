@@ -7,8 +7,9 @@ from urllib.parse import quote
 
 import typer
 
-from trimtab.cli.asking import AsJson, Server
+from trimtab.cli.asking import Server
 from trimtab.cli.operator import Context
+from trimtab.cli.options import AsJson
 from trimtab.cli.queue import print_forecast
 from trimtab.scoring.errors import InputError
 from trimtab.simcore.wording import printable

@@ -6,8 +6,9 @@ from urllib.parse import quote
 
 import typer
 
-from trimtab.cli.asking import AsJson, EveryNamespace, Server, print_table
+from trimtab.cli.asking import EveryNamespace, Server, print_table
 from trimtab.cli.operator import Context
+from trimtab.cli.options import AsJson
 from trimtab.cli.queue import print_forecast, print_job
 from trimtab.scoring.errors import InputError, TrimtabError
 from trimtab.simcore.wording import counted, printable

@@ -22,7 +22,7 @@ TraceSpec = Annotated[
 Warmup = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Simulate this long before measuring.")]
 Seeds = Annotated[int, typer.Option(min=1, metavar="N", help="Runs of each policy.")]
 Report = Annotated[Path | None, typer.Option(metavar="F.html", help="Write a self-contained report.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _log_option = partial(typer.Option, rich_help_panel="SWF logs, sacct output and workflows")
 

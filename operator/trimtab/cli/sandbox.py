@@ -24,7 +24,7 @@ def sandbox(
 ) -> None:
     """Run a real control plane with Trimtab and simulated nodes, until Ctrl-C."""
     if not find_spec("cramjam"):
-        raise TrimtabError("the sandbox needs its extra: pip install 'trimtab[sandbox]'")
+        raise TrimtabError("the sandbox needs trimtab[sandbox]: in a clone, run pip install '.[sandbox]'")
     from trimtab.sandbox.binaries import find_binary
     from trimtab.sandbox.session import run_session
     from trimtab.simcore.traces.folder import read_folder

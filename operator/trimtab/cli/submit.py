@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from trimtab.cli.asking import AsJson
+from trimtab.cli.options import AsJson
 from trimtab.scoring.errors import InputError
 from trimtab.simcore.wording import counted, printable
 

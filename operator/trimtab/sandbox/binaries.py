@@ -34,7 +34,8 @@ def find_binary(name: str) -> Path:
         _install_once(f"{package} {versions}", prefix)
     except ImportError as error:
         raise TrimtabError(
-            f"{name} is not on the PATH. Install it, or let `pip install 'trimtab[sandbox]'` fetch it."
+            f"{name} is not on the PATH. Install it, or let trimtab[sandbox] fetch it: "
+            "in a clone, run pip install '.[sandbox]'"
         ) from error
     except Exception as error:  # rattler's errors share no base class
         raise TrimtabError(

@@ -143,7 +143,7 @@ def test_figures_keep_their_zeros_and_units(value, unit, text):
 def test_a_missing_extra_is_named_and_the_old_file_is_kept(path, monkeypatch):
     path.write_text("old")
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(TrimtabError, match=r"matplotlib: pip install 'trimtab\[report\]'"):
+    with pytest.raises(TrimtabError, match=r"matplotlib: in a clone, run pip install '\.\[report\]'"):
         write_run_report(path, run(troubled()), "stock")
     assert path.read_text() == "old"
 

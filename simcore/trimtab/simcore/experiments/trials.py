@@ -93,7 +93,7 @@ def _on_dask(trace: Trace, trials: Sequence[Trial], address: str) -> Iterator[_R
     try:
         import distributed
     except ImportError:
-        raise TrimtabError("a Dask cluster needs the dask extra: pip install 'trimtab[dask]'") from None
+        raise TrimtabError("a Dask cluster needs an extra: in a clone, run pip install '.[dask]'") from None
     try:
         with distributed.Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False) as client:
             client.wait_for_workers(1, timeout=_CONNECT_TIMEOUT_S)

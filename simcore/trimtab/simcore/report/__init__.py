@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def require_libraries() -> None:
     """Call before a long run, so that it is not wasted."""
     if missing := [name for name in ("jinja2", "matplotlib") if find_spec(name) is None]:
-        raise TrimtabError(f"reports need {' and '.join(missing)}: pip install 'trimtab[report]'")
+        raise TrimtabError(f"reports need {' and '.join(missing)}: in a clone, run pip install '.[report]'")
 
 
 def write_run_report(path: Path, run: Run, name: str) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import http.client
 import json
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.scale.figures import Call, Memory, report
-from trimtab.sandbox.processes import LOOPBACK, ProcessGroup, answers, free_port, wait_for
+from trimtab.sandbox.processes import LOOPBACK, ProcessGroup, answers, child_environment, free_port, wait_for
 from trimtab.scoring.placement.ranking import BEST
 
 ROOT = Path(__file__).parents[2]
@@ -75,6 +76,12 @@ def time_start(group, ports, name, memory):
         flush=True,
     )
     return operator, ready_s
+
+
+def precompile(group):
+    """As the image does. A start that is stopped once it is ready leaves some kernels out of the cache."""
+    environment = child_environment({"NUMBA_CACHE_DIR": str(group.folder / "kernels")})
+    subprocess.run([sys.executable, "-m", "trimtab.operator.precompile"], env=environment, check=True)
 
 
 def ask(connection, path, body=b"", method="POST"):
@@ -142,6 +149,7 @@ def main():
         start_surroundings(group, ports, options)
         if not options.skip_cold:
             time_start(group, ports, "cold", memory)[0].stop()
+            precompile(group)
         operator, ready_s = time_start(group, ports, "your own" if options.skip_cold else "warm", memory)
         memory.begin_soak()
         cpu_before_s, calls = operator.cpu_s(), soak(ports, options)

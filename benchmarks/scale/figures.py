@@ -69,6 +69,8 @@ def report(options, ready_s, cores, calls, memory, metrics, writes):
                 print(f"{name + (during and f', during a {during}'):<28}{len(times_ms):7}{figures}")
     times_ms = np.array([call.trimtab_ms for call in calls])
     print(f"{(times_ms > SCHEDULER_TIMEOUT_MS).sum()} took longer than kube-scheduler waits")
+    tenths = np.array_split(times_ms, 10)
+    print("p99 in ms of each tenth:", *(f"{np.quantile(part, 0.99):.1f}" for part in tenths))
     print("resident MiB, median of each tenth:", *(f"{mib:.0f}" for mib in _medians(memory.own_mib, 10)))
 
     _, early_mib, _, late_mib = _medians(memory.own_mib, 4)

@@ -143,10 +143,14 @@ class Api:
 
 
 def pages(
-    api: Api, path: str, selectors: Mapping[str, str] | None = None, timeout_s: float = LIST_S
+    api: Api,
+    path: str,
+    selectors: Mapping[str, str] | None = None,
+    timeout_s: float = LIST_S,
+    size: int = PAGE_OBJECTS,
 ) -> Iterator[Page]:
     """A collection as of one moment, with its objects still undecoded."""
-    query = {**(selectors or {}), "limit": PAGE_OBJECTS}
+    query = {**(selectors or {}), "limit": size}
     while True:
         page = _decode(
             b"".join(api.stream("GET", path, query=query, timeout_s=timeout_s)), Page, f"GET {path}"

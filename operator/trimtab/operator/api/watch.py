@@ -13,13 +13,14 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from trimtab.operator.api.client import Api, ApiError, Cursor, Envelope, Event, events, pages
+from trimtab.operator.api.client import PAGE_OBJECTS, Api, ApiError, Cursor, Envelope, Event, events, pages
 from trimtab.operator.threads import giving_way, in_turns, off_loop
 
 log = logging.getLogger(__name__)
 _Kind = TypeVar("_Kind")
 
 LONGEST_PAUSE_S = 2.0
+SMALL_PAGE = 100  # a page is decoded in one go, and by a second list the scheduler is calling
 _ENVELOPE = msgspec.json.Decoder(Envelope)
 
 
@@ -53,7 +54,7 @@ class Watch(Generic[_Kind]):
 
     def _list(self, loop: asyncio.AbstractEventLoop) -> str:
         unlisted = self._versions.copy()
-        for page in pages(self.api, self.path):
+        for page in pages(self.api, self.path, size=SMALL_PAGE if unlisted else PAGE_OBJECTS):
             news = []
             for raw in giving_way(page.items or ()):
                 meta = _ENVELOPE.decode(raw).metadata

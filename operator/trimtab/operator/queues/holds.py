@@ -15,7 +15,7 @@ from trimtab.operator.cluster.pods import bound_at_s
 from trimtab.operator.queues.marks import ADMITTED_BY
 from trimtab.operator.queues.table import Table
 from trimtab.scoring.forecast.run_times import corrected_s
-from trimtab.scoring.jit import Records, record
+from trimtab.scoring.jit import Records, record, threaded_kernel
 from trimtab.scoring.resources import Floats
 from trimtab.scoring.state import MAX_COUNTED
 from trimtab.simcore.kube.identity import is_batch
@@ -115,11 +115,16 @@ def expected_ends_s(holds: Records, now_s: float, unknown_s: float) -> Floats:
     """Always in the future, because room is free only once its pod has gone."""
     estimate_s = np.where(np.isnan(holds["estimate_s"]), unknown_s, holds["estimate_s"])
     end_s = holds["start_s"] + estimate_s
-    overdue = np.flatnonzero(end_s + WRAP_UP_S <= now_s)
-    start_s = holds["start_s"][overdue]
-    times_s = (estimate_s[overdue].tolist(), holds["limit_s"][overdue].tolist(), (now_s - start_s).tolist())
-    end_s[overdue] = start_s + [corrected_s(*each) for each in zip(*times_s, strict=True)]
+    _correct_overdue(np.ascontiguousarray(holds), estimate_s, end_s, float(now_s))
     leaving = np.isfinite(holds["gone_by_s"])
     end_s[leaving] = holds["gone_by_s"][leaving]
     end_s[leaving & (end_s + WRAP_UP_S <= now_s)] = np.nan  # stuck, as on a node that does not answer
     return np.asarray(np.maximum(end_s, now_s + MOMENT_S))
+
+
+@threaded_kernel
+def _correct_overdue(holds: Records, estimate_s: Floats, end_s: Floats, now_s: float) -> None:
+    for row in range(len(holds)):
+        if end_s[row] + WRAP_UP_S <= now_s:
+            start_s = holds[row].start_s
+            end_s[row] = start_s + corrected_s(estimate_s[row], holds[row].limit_s, now_s - start_s)

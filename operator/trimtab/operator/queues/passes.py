@@ -8,10 +8,10 @@ import numpy as np
 
 from trimtab.operator.cluster.cluster import Cluster
 from trimtab.operator.queues.entries import Entry
-from trimtab.operator.queues.holds import expected_ends_s
+from trimtab.operator.queues.holds import HOLD, expected_ends_s
 from trimtab.operator.queues.jobs import Jobs
 from trimtab.operator.queues.pools import Members, Pool
-from trimtab.scoring.forecast.run_times import RunTimes, corrected_s
+from trimtab.scoring.forecast.run_times import RunTimes
 from trimtab.scoring.graphs.ranks import upward_ranks_s
 from trimtab.scoring.jit import Records
 from trimtab.scoring.policy.queue import QueuePolicy
@@ -83,7 +83,7 @@ def compile_planner() -> None:
     one, first, policy = np.ones((1, 1)), np.zeros(1, np.int64), QueuePolicy()
     waiting = Waiting(first + 1, one, first, one[0], first, one[0])
     decide(Snapshot(1.0, one, one > 0, Running(first, one, one[0]), waiting), policy)
-    corrected_s(1.0, 1.0, 1.0)
+    expected_ends_s(np.zeros(1, HOLD), 1.0, 1.0)
     upward_ranks_s(one[0], np.zeros((0, 2), np.int64))
     thresholds.learn(np.zeros(CATEGORIES, SLOWDOWNS), 1.0, 1.0, 1.0, 1.0)
     times = RunTimes()
@@ -147,7 +147,8 @@ def _running(inputs: Inputs, columns: Ints, width: int) -> tuple[Running, Ints]:
 def _promised(before: Plan, members: Members, entries: list[Entry]) -> dict[int, Reservation]:
     """The last pass's reservations, in this one's numbers."""
     rows = {entry: row for row, entry in enumerate(entries)}
-    places: dict[str | None, int] = {node.metadata.name: place for place, node in enumerate(members.nodes)}
+    moved = members.nodes if before.inputs.members is not members else ()
+    places: dict[str | None, int] = {node.metadata.name: place for place, node in enumerate(moved)}
     promised = {}
     for old_row, (start_s, nodes) in before.decision.reservations.items():
         if (row := rows.get(before.entries[old_row])) is not None:

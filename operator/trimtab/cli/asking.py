@@ -10,7 +10,8 @@ Server = Annotated[
 EveryNamespace = Annotated[str | None, typer.Option("--namespace", "-n", help="By default, all.")]
 
 
-def print_table(heads: list[str], rows: list[list[str]]) -> None:
+def print_listing(heads: list[str], rows: list[list[str]]) -> None:
+    """As kubectl lists objects: plain columns that never wrap."""
     cells = [["".join(filter(str.isprintable, cell)) for cell in row] for row in (heads, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     print()

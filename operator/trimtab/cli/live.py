@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import typer
 
-from trimtab.cli.asking import EveryNamespace, Server, print_table
+from trimtab.cli.asking import EveryNamespace, Server, print_listing
 from trimtab.cli.operator import Context
 from trimtab.cli.options import AsJson
 from trimtab.cli.queue import print_forecast, print_job
@@ -98,7 +98,7 @@ def _print_explanation(explanation: dict[str, Any]) -> None:
                 [_amount(row[key], row["resource"]) for key in ("requested", "used")] for row in listed
             ]
             rows = [[row["workload"], *pair] for row, pair in zip(listed, amounts, strict=True)]
-            print_table(["Most over-requested", "Requested", "Used"], rows)
+            print_listing(["Most over-requested", "Requested", "Used"], rows)
     if decision:
         _print_decision(decision, node)
     elif node:
@@ -127,7 +127,7 @@ def _print_decision(decision: dict[str, Any], node: str | None) -> None:
             ]
             for each in candidates
         ]
-        print_table(["Node", "Rank", "Peak load", *map(str.capitalize, candidates[0]["terms"])], rows)
+        print_listing(["Node", "Rank", "Peak load", *map(str.capitalize, candidates[0]["terms"])], rows)
 
 
 def _amount(value: float, resource: str) -> str:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import typer
 
-from trimtab.cli.asking import EveryNamespace, Server, print_table
+from trimtab.cli.asking import EveryNamespace, Server, print_listing
 from trimtab.cli.operator import Context
 from trimtab.cli.options import AsJson
 from trimtab.scoring.errors import InputError
@@ -86,7 +86,7 @@ def _print_queue(shown: dict[str, Any]) -> None:
         for job in jobs
     ]
     if rows:
-        print_table(["#", "Job", "Pods", "Run time", "Start", "Expected", "Why"], rows)
+        print_listing(["#", "Job", "Pods", "Run time", "Start", "Expected", "Why"], rows)
     timed = (job["forecast"] for job in jobs if job["forecast"] and job["forecast"]["start"])
     if forecast := next(timed, None):
         print(f"\nExpected starts come from {forecast['basis']}.")

@@ -5,7 +5,7 @@ from typing import Any
 import typer
 
 from trimtab.cli import offline, options
-from trimtab.cli.asking import print_table
+from trimtab.cli.asking import print_listing
 
 _LISTED_WORKLOADS = 20
 
@@ -29,7 +29,7 @@ def report(trace: options.TraceSpec, report: options.Report = None, as_json: opt
     typer.echo("\n  - ".join((found.verdict.text, *text.details_of(found))))
     tables = [text.node_table(found.overloads)] if found.overloads and found.overloads.events else []
     for titles, *rows in (*tables, text.workload_table(found.workloads[:_LISTED_WORKLOADS])):
-        print_table(titles, rows)
+        print_listing(titles, rows)
     typer.echo(f"\n{text.WORKLOADS_CAPTION}")
     if (more := len(found.workloads) - _LISTED_WORKLOADS) > 0:
         typer.echo(f"--json and --report list {more:,} more.")

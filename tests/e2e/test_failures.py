@@ -13,14 +13,18 @@ from trimtab.sandbox.release import NAME, NAMESPACE
 
 pytestmark = pytest.mark.e2e
 
+DOWN = 'ALERTS{alertname="TrimtabExtenderDown", alertstate="firing"}'
+
 
 @pytest.fixture
 def query(cluster):
     """Ask a Prometheus that scrapes the operator as the ServiceMonitor would, and has the chart's rules."""
-    values = {"monitoring": {"prometheusRule": {"enabled": True, "downFor": "1s"}}}
+    values = {"monitoring": {"prometheusRule": {"enabled": True}}}
     options = ("--namespace", NAMESPACE, "--kube-version", "1.34.0")
     rendered = yaml.safe_load_all(run_helm("template", NAME, chart_folder(), *options, values=[values]))
     rules = next(each["spec"] for each in rendered if each and each["kind"] == "PrometheusRule")
+    for rule in (rule for group in rules["groups"] for rule in group["rules"]):
+        rule["for"] = "1s"
     target = cluster.replica.monitoring_url.removeprefix("http://")
     job = {"job_name": NAME, "static_configs": [{"targets": [target], "labels": {"namespace": NAMESPACE}}]}
     config = {
@@ -54,7 +58,7 @@ def test_s4_a_total_outage_of_metrics_gives_stock_placement(cluster, pair):
 
 
 def test_s13_with_the_extender_down_pods_and_its_replacement_bind_and_an_alert_fires(cluster, query, pair):
-    wait_for(lambda: query("up == 1 unless on () ALERTS"), "a healthy scrape with no alert")
+    wait_for(lambda: query(f"up == 1 unless on () {DOWN}"), "a healthy scrape with no alert")
     cluster.replica.operator.stop()
 
     assert cluster.place(20).total() == 20
@@ -65,7 +69,7 @@ def test_s13_with_the_extender_down_pods_and_its_replacement_bind_and_an_alert_f
     finally:
         cluster.api.patch(deployment, {"spec": {"replicas": 0}})
         wait_for(lambda: not cluster.sandbox.placements(NAMESPACE), "the replacement to go")
-    wait_for(lambda: query('ALERTS{alertname="TrimtabExtenderDown", alertstate="firing"}'), "the alert")
+    wait_for(lambda: query(DOWN), "the alert")
 
 
 def test_s14_a_hung_extender_costs_each_pod_only_short_timeouts(cluster, pair):

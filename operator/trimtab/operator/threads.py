@@ -17,8 +17,8 @@ _Result = TypeVar("_Result")
 _Item = TypeVar("_Item")
 
 TURN_S = 0.0003  # a call from the scheduler waits behind about three turns
-RIGHT_OF_WAY_S = 0.004  # enough for a call and the one that follows it
-UNDISTURBED_S = 0.002  # so a scheduler that never rests slows a thread down three times at most
+RIGHT_OF_WAY_S = 0.004  # enough for a call, and for the next to begin
+LONGEST_PAUSE_S, UNDISTURBED_S = 0.009, 0.003  # so a scheduler that never rests slows a thread four times
 _M_ARENA_MAX = -8
 
 _called_s = 0.0  # one for the process, like the GIL
@@ -64,10 +64,12 @@ def claim_right_of_way() -> None:
 
 def giving_way(items: Iterable[_Item]) -> Iterator[_Item]:
     """For a long loop on another thread: pause while the scheduler is being answered."""
-    resumed_s = 0.0
+    undisturbed_until_s = 0.0
     for item in items:
-        now_s = time.perf_counter()
-        if resumed_s + UNDISTURBED_S <= now_s < (free_s := _called_s + RIGHT_OF_WAY_S):
-            time.sleep(free_s - now_s)
-            resumed_s = time.perf_counter()
+        if undisturbed_until_s <= (now_s := time.perf_counter()) < _called_s + RIGHT_OF_WAY_S:
+            latest_s = now_s + LONGEST_PAUSE_S
+            while (left_s := min(_called_s + RIGHT_OF_WAY_S, latest_s) - time.perf_counter()) > 0:
+                time.sleep(left_s)
+            if _called_s + RIGHT_OF_WAY_S > latest_s:
+                undisturbed_until_s = time.perf_counter() + UNDISTURBED_S
         yield item

@@ -10,6 +10,7 @@ import msgspec
 import urllib3
 
 from trimtab.operator.api.kubeconfig import login
+from trimtab.operator.threads import giving_way
 from trimtab.scoring.errors import TrimtabError
 
 GROUP, VERSION = "trimtab.dev", "v1alpha1"
@@ -152,9 +153,8 @@ def pages(
     """A collection as of one moment, with its objects still undecoded."""
     query = {**(selectors or {}), "limit": size}
     while True:
-        page = _decode(
-            b"".join(api.stream("GET", path, query=query, timeout_s=timeout_s)), Page, f"GET {path}"
-        )
+        chunks = giving_way(api.stream("GET", path, query=query, timeout_s=timeout_s))
+        page = _decode(b"".join(chunks), Page, f"GET {path}")
         yield page
         if not page.metadata.token:
             return

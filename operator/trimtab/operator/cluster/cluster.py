@@ -110,9 +110,9 @@ class Cluster:
             return observation.Reading(0.0, nothing, nothing, nothing)
         node_rows = [self.nodes.rows.get(name, -1) for name in sample.node_names]
         placed = [self.pods.by_key.get(key) for key in giving_way(sample.pod_keys)]
-        pod_usage = _by_row((pod.row if pod else -1 for pod in placed), sample.pod_usage)
+        pod_usage = _by_row((pod.row if pod else -1 for pod in giving_way(placed)), sample.pod_usage)
         # A pod on the host's network reports the whole host's traffic.
-        pod_usage[[pod.row for pod in placed if pod and pod.host_network], NETWORK] = np.nan
+        pod_usage[[pod.row for pod in giving_way(placed) if pod and pod.host_network], NETWORK] = np.nan
         node_usage, node_stall = _by_row(node_rows, sample.node_usage), _by_row(node_rows, sample.node_stall)
         return observation.Reading(float(sample.time_s), node_usage, node_stall, pod_usage)
 

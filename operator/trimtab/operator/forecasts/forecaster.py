@@ -85,7 +85,7 @@ class Forecaster:
     async def refresh(self) -> None:
         admitting, self._admitting = list(self._admitting), deque(maxlen=_KEPT_PASSES)
         pods, jobs = self.pods, self._planner.jobs
-        pod_line, left_over = pods.gather() if len(pods) else None, list(pods.left_over.values())
+        pod_line, left_over = pods.gather() if pods.is_due else None, list(pods.left_over.values())
         entries = jobs.entries.copy(), pods.entries.copy()
         await off_loop(self._refresh, _Waiting(self._planner.plans, admitting, pod_line, *entries, left_over))
 

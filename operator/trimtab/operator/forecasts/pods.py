@@ -28,6 +28,7 @@ from trimtab.simcore.kube.objects import Condition, Job, Meta, Pod
 
 POD_LINE = ""  # no Queue can have this name
 WITH_SCHEDULER = ("WithScheduler", "It has room, so it waits on kube-scheduler. Its events give the reason.")
+NODES_PER_SECOND_OF_REST = 500
 _ABOUT_A_CLAIM = re.compile("persistentvolumeclaim", re.IGNORECASE)
 
 
@@ -38,9 +39,13 @@ class PendingPods:
         self._cluster, self._planner, self._scheduler_name = cluster, planner, scheduler_name
         self._waiting, self._arrivals = Table(WAITING), itertools.count()
         self._pool, self._nodes_version = Pool(POD_LINE, QueueSpec(), QueuePolicy(), None), -1
+        self._gathered_s = 0.0
 
-    def __len__(self) -> int:
-        return len(self._waiting.rows.by_key)
+    @property
+    def is_due(self) -> bool:
+        """Planning on all nodes slows the scheduler's calls down, so a large cluster does it seldom."""
+        rest_s = len(self._cluster.nodes.rows) // NODES_PER_SECOND_OF_REST
+        return bool(self._waiting.rows.by_key) and not 0 <= time.time() - self._gathered_s < rest_s
 
     def changed(self, pod: Pod) -> None:
         meta, entry = pod.metadata, self.entries.get(pod.metadata.uid)
@@ -70,7 +75,8 @@ class PendingPods:
             node_rows = np.array([nodes.rows[name] for name in nodes.by_name], np.int64)
             self._pool.members = Members(list(nodes.by_name.values()), node_rows)
             self._nodes_version = nodes.version
-        inputs = gather(self._pool, self._planner.jobs, self._cluster, time.time())
+        self._gathered_s = time.time()
+        inputs = gather(self._pool, self._planner.jobs, self._cluster, self._gathered_s)
         return inputs._replace(waiting=rows[rows["used"]])
 
     def _line_up(self, pod: Pod, entry: Entry | None) -> None:

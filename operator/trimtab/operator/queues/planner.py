@@ -34,7 +34,8 @@ from trimtab.scoring.queueing.outlook import Cause
 log = logging.getLogger(__name__)
 
 IDLE_S = 1.0  # reservations fall due, and leaders change, without any event
-SHORTEST_REST_S = 0.05
+SHORTEST_REST_S, AMPLE_REST_S = 0.05, 0.25
+REST_FACTOR = 20  # any pod stirs the planner, and a pass slows down the calls that come meanwhile
 _WITHOUT_A_QUEUE = QueueSpec()
 
 
@@ -66,7 +67,8 @@ class Planner:
             self._stirred.clear()
             started_s = time.monotonic()
             await self.plan_all()
-            await asyncio.sleep(max(SHORTEST_REST_S, time.monotonic() - started_s))
+            spent_s = time.monotonic() - started_s
+            await asyncio.sleep(max(SHORTEST_REST_S, spent_s, min(REST_FACTOR * spent_s, AMPLE_REST_S)))
             with suppress(TimeoutError):
                 async with asyncio.timeout(IDLE_S):
                     await self._stirred.wait()

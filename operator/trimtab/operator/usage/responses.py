@@ -10,7 +10,7 @@ from trimtab.operator.threads import giving_way
 from trimtab.scoring.errors import TrimtabError
 
 MAX_BYTES = 256 * 2**20
-_PIECE_BYTES = 2**15  # under a millisecond of decoding and tabulating
+_PIECE_BYTES = 2**14  # under half a millisecond of decoding and tabulating
 
 
 class QueryError(TrimtabError):
@@ -25,7 +25,7 @@ def read_body(response: urllib3.BaseHTTPResponse, timeout_s: float) -> bytearray
     """Read a response that was not preloaded, within limits on size and time."""
     deadline, body = time.monotonic() + timeout_s, bytearray()
     try:
-        while chunk := response.read1(2**18):
+        for chunk in giving_way(iter(lambda: response.read1(2**17), b"")):
             body += chunk
             if len(body) > MAX_BYTES:
                 raise TooLargeError(f"the response is over {MAX_BYTES / 2**20:g} MiB")

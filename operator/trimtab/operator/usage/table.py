@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trimtab.operator.threads import giving_way
 from trimtab.scoring.resources import Floats, Ints
 
 Key = TypeVar("Key", bound=Hashable)
@@ -44,6 +45,6 @@ class Cells:
 
     def array(self, row_count: int, column_count: int) -> Floats:
         table = np.full(row_count * column_count, np.nan)
-        for rows, columns, values in self._batches:
+        for rows, columns, values in giving_way(self._batches):
             np.fmax.at(table, rows * column_count + columns, values)
         return table.reshape(row_count, column_count)

@@ -18,7 +18,7 @@ class Clock:
         self.now_s += span_s
 
 
-@pytest.mark.parametrize(("calls", "least_s", "most_s"), [(False, 1, 1), (True, 2, 3)])
+@pytest.mark.parametrize(("calls", "least_s", "most_s"), [(False, 1, 1), (True, 3, 4.05)])
 def test_a_thread_gives_way_to_the_scheduler_and_is_never_starved(monkeypatch, calls, least_s, most_s):
     clock = Clock(monkeypatch)
     for _ in threads.giving_way(range(10_000)):

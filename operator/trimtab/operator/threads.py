@@ -18,7 +18,8 @@ _Item = TypeVar("_Item")
 
 TURN_S = 0.0003  # a call from the scheduler waits behind about three turns
 RIGHT_OF_WAY_S = 0.004  # enough for a call, and for the next to begin
-LONGEST_PAUSE_S, UNDISTURBED_S = 0.009, 0.003  # so a scheduler that never rests slows a thread four times
+LONGEST_PAUSE_S = 0.012
+PAUSE_PER_WORK = 3  # so a scheduler that never rests slows a thread down four times at most
 _M_ARENA_MAX = -8
 
 _called_s = 0.0  # one for the process, like the GIL
@@ -64,12 +65,15 @@ def claim_right_of_way() -> None:
 
 def giving_way(items: Iterable[_Item]) -> Iterator[_Item]:
     """For a long loop on another thread: pause while the scheduler is being answered."""
-    undisturbed_until_s = 0.0
+    earned_s, resumed_s = LONGEST_PAUSE_S, time.perf_counter()
     for item in items:
-        if undisturbed_until_s <= (now_s := time.perf_counter()) < _called_s + RIGHT_OF_WAY_S:
-            latest_s = now_s + LONGEST_PAUSE_S
-            while (left_s := min(_called_s + RIGHT_OF_WAY_S, latest_s) - time.perf_counter()) > 0:
-                time.sleep(left_s)
-            if _called_s + RIGHT_OF_WAY_S > latest_s:
-                undisturbed_until_s = time.perf_counter() + UNDISTURBED_S
+        if (now_s := time.perf_counter()) < _called_s + RIGHT_OF_WAY_S:
+            allowed_s = min(LONGEST_PAUSE_S, earned_s + PAUSE_PER_WORK * (now_s - resumed_s))
+            if allowed_s >= RIGHT_OF_WAY_S:
+                while (
+                    left_s := min(_called_s + RIGHT_OF_WAY_S, now_s + allowed_s) - time.perf_counter()
+                ) > 0:
+                    time.sleep(left_s)
+                resumed_s = time.perf_counter()
+                earned_s = allowed_s - (resumed_s - now_s)
         yield item

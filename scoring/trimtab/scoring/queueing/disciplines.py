@@ -16,7 +16,7 @@ from trimtab.scoring.queueing.model import (
 )
 
 
-@inner_kernel
+@hot_kernel
 def schedule(queue: Queue, rules: Record, room_freed: bool) -> None:
     """Add the jobs that start now to `queue.admitted`."""
     line = queue.line[0]

@@ -68,7 +68,7 @@ def test_tables_as_people_save_them_give_the_same_result(trimtab, folder):
         ("p.yaml", "a: &a [*a]", "p.yaml, line 1"),
         ("p.yaml", "[" * 100_000, "p.yaml, line 1"),
         ("p.yaml", "[" * 40 + "]" * 40, "nests deeper"),
-        ("p.yaml", gzip.compress(b" " * 2**21), "limit of 1 MiB"),
+        ("p.yaml", gzip.compress(b" " * 2**21, mtime=0), "limit of 1 MiB"),
     ],
     ids=lambda value: str(value)[:24],
 )

@@ -219,7 +219,7 @@ def test_a_broken_reference_is_named(tmp_path, old, new, message):
     [
         ("pods.csv", b"", "is empty"),
         ("pods.csv", b"name,workload,kind,submit,duration,cpu,memory\n", "has no rows"),
-        ("pods.csv", gzip.compress(CLEAN["pods"].encode())[:-20], "cut short"),
+        ("pods.csv", gzip.compress(CLEAN["pods"].encode(), mtime=0)[:-20], "cut short"),
         ("pods.csv", pa.compress(CLEAN["pods"].encode(), "zstd", asbytes=True)[:-20], "cut short"),
         ("pods.csv", b"PAR1 and no more", "Parquet file is damaged"),
         ("pods.csv", b"PK\x03\x04", "save it as CSV"),

@@ -67,9 +67,14 @@ class Running:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each parameter that is a group, and hand the command the group."""
     given = inspect.signature(command).parameters
-    groups: dict[str, Any] = {
-        name: own.annotation for name, own in given.items() if is_dataclass(own.annotation)
-    }
+    return spread(
+        command, {name: own.annotation for name, own in given.items() if is_dataclass(own.annotation)}
+    )
+
+
+def spread(command: Callable[..., None], groups: dict[str, Any]) -> Callable[..., None]:
+    """Offer the parameters of each of `groups` in place of the command's own of that name."""
+    given = inspect.signature(command).parameters
     members = {name: inspect.signature(kind).parameters for name, kind in groups.items()}
 
     @wraps(command)

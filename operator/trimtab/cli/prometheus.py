@@ -1,13 +1,13 @@
 """The options that say how to reach Prometheus, declared once for every command that reads it."""
 
 import functools
-import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from trimtab.cli.options import spread
 from trimtab.scoring.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,15 +48,5 @@ def _config(
 
 
 def with_prometheus_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the options in place of the command's first parameter, which is given their result."""
-    shared = inspect.signature(_config).parameters
-    _, *own = inspect.signature(command).parameters.values()
-
-    @functools.wraps(command)
-    def run(**options: Any) -> None:
-        command(_config(**{name: options.pop(name) for name in shared}), **options)
-
-    parameters = [*own, *shared.values()]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    return run
+    """Offer the options in place of the command's parameter `prometheus`, which is given their result."""
+    return spread(command, {"prometheus": _config})

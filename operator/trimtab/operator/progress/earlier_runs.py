@@ -51,7 +51,7 @@ class EarlierRuns:
                     await self._store(workload, await _lesson_of(series))
                     await self._prune()
             except ApiError as error:
-                if not 400 <= error.status < 500 or error.status == 429:
+                if error.is_outage:
                     raise
             if self._unstored.get(workload) is series:
                 del self._unstored[workload]

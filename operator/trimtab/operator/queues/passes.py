@@ -110,8 +110,7 @@ def _ranks_s(inputs: Inputs, entries: list[Entry]) -> Floats | None:
     """A Job that nothing runs after ranks by its own run time."""
     if inputs.policy.order != "upward-rank":
         return None
-    ranks_s = np.array([inputs.ranks_s.get(entry, entry.estimate_s) for entry in entries], float)
-    return np.where(np.isnan(ranks_s), inputs.policy.estimates.unknown_seconds, ranks_s)
+    return np.array([inputs.ranks_s.get(entry, entry.estimate_s) for entry in entries], float)
 
 
 def _masks(inputs: Inputs) -> tuple[Bools, Ints]:

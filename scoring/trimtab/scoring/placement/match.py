@@ -32,6 +32,7 @@ MATCH = record(
     rank="i8",
     spread_score="i8",  # kube-scheduler's, from 0 to 100; set only for a pod that is softly spread
     requested=("f4", 2),  # cpu and memory with the pod, as shares of what is allocatable
+    is_recalled="?",  # the terms above hold already, from a pod just like this one
     has_headroom="?",
     is_shortlisted="?",
     spared="u1",  # one of the reasons in `sparing`, or 0

@@ -69,24 +69,27 @@ def _judge_merits(
         match.rank = NO_OPINION
         if match.node < 0:
             continue
-        node = state.nodes[match.node]
-        measure(match, demand, node, state.node_vectors[match.node], settings, now_s)
-        match.suspicion = 0.0
+        node, suspicion = state.nodes[match.node], 0.0
         if trust > 0:
             classifier.describe(demand.features, state, settings, row, match.node, now_s)
             chance, chance_by_load = classifier.chances(state.model[0], demand.features)
-            match.suspicion = trust * max(0.0, chance - chance_by_load)
-        cost = (
-            match.risk
-            + settings.crowding_weight * match.crowding
-            + settings.classifier_weight * match.suspicion
-        )
-        match.merit = settings.cosine_weight * match.cosine - np.log(cost + NEGLIGIBLE_RISK)
-        match.has_headroom = _stays_under(match, settings.load_limit)
-        measured |= is_fresh(node, settings, CPU, now_s) or is_fresh(node, settings, MEMORY, now_s)
+            suspicion = trust * max(0.0, chance - chance_by_load)
+        if not match.is_recalled:
+            measure(match, demand, node, state.node_vectors[match.node], settings, now_s)
+        if not match.is_recalled or suspicion != match.suspicion:
+            _weigh(match, settings, suspicion)
+        measured = measured or is_fresh(node, settings, CPU, now_s) or is_fresh(node, settings, MEMORY, now_s)
         if best < 0 or match.merit > matches[best].merit:
             best = place
     return best, measured
+
+
+@inner_kernel
+def _weigh(match: Record, settings: Record, suspicion: float) -> None:
+    cost = match.risk + settings.crowding_weight * match.crowding + settings.classifier_weight * suspicion
+    match.merit = settings.cosine_weight * match.cosine - np.log(cost + NEGLIGIBLE_RISK)
+    match.suspicion = suspicion
+    match.has_headroom = _stays_under(match, settings.load_limit)
 
 
 @inner_kernel

@@ -176,6 +176,8 @@ def _scheduler(trace: Trace, arrivals: Arrivals, tasks: Records, by_workload: bo
         views=views,
         changed_nodes=np.zeros(len(nodes), np.int64),
         matches=np.zeros(len(nodes), MATCH),
+        measured=np.zeros(len(nodes), MATCH),
+        measured_in=np.full(len(nodes), NOBODY),
         totals=np.zeros(len(nodes), np.int64),
         demand=np.zeros(1, DEMAND),
     )

@@ -127,6 +127,7 @@ CLOCK = record(
     changed_nodes="i8",
     next_node="i8",  # where kube-scheduler's search for feasible nodes resumes
     candidates="i8",  # how many it found last time
+    series="i8",  # numbers the present run of like pods
     first_in_line="i8",  # the oldest deferred pod, or NOBODY
     first_in_line_s="f8",  # since when
     random=("u8", 2),
@@ -161,6 +162,8 @@ class Scheduler(NamedTuple):
     views: Records  # VIEW
     changed_nodes: Ints  # where room has appeared since waiting pods were last tried
     matches: Records  # MATCH, one for each node
+    measured: Records  # MATCH, by node
+    measured_in: Ints  # [node] the series for which that holds, or NOBODY
     totals: Ints  # the score of each match
     demand: Records  # DEMAND, one row
 

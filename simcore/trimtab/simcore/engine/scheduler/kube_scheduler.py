@@ -6,7 +6,7 @@ from trimtab.scoring.kernels.jit import Record, inner_kernel
 from trimtab.scoring.placement import ranking, spreading, stock
 from trimtab.scoring.placement.stock import Pair
 from trimtab.scoring.resources import CPU, MEMORY, UNSTATED_BYTES, UNSTATED_CORES
-from trimtab.simcore.engine.scheduler import baselines, chance, formulas
+from trimtab.simcore.engine.scheduler import baselines, chance, formulas, series
 from trimtab.simcore.engine.scheduler.baselines import KOORDINATOR, TRIMARAN_LVRB, TRIMARAN_TLP
 from trimtab.simcore.engine.world import NOBODY, Scheduler, Truth
 
@@ -84,7 +84,9 @@ def _add_ranks(
             totals[clear], totals[place], clear = totals[place], totals[clear], clear + 1
     count, best = clear or clock.candidates, NOBODY
     if options.steers:
+        series.recall(scheduler, clock, count)
         best = ranking.rank_nodes(state, settings, row, matches[:count], scheduler.demand[0], clock.now_s)
+        series.keep(scheduler, clock, count)
     for place in range(count if best != NOBODY or count < clock.candidates else 0):
         rank = ranking.BEST if best == NOBODY else matches[place].rank
         totals[place] += 10 * state.totals[0].extender_weight * rank

@@ -6,14 +6,14 @@ from trimtab.scoring.kernels.jit import Record, inner_kernel
 from trimtab.scoring.placement import deferral, spreading
 from trimtab.scoring.resources import CPU, MEMORY
 from trimtab.simcore.engine.nodes import contention
-from trimtab.simcore.engine.scheduler import baselines, kube_scheduler, pending
+from trimtab.simcore.engine.scheduler import baselines, kube_scheduler, pending, series
 from trimtab.simcore.engine.world import NOBODY, World
 
 
 @inner_kernel
 def place(world: World, settings: Record, options: Record) -> None:
     clock, state, scheduler, tasks = world.clock[0], world.state, world.scheduler, world.truth.tasks
-    clock.moved = 0
+    clock.moved, last_row = 0, NOBODY
     while True:
         shape = pending.next_line(scheduler, state, options, clock)
         if shape == NOBODY:
@@ -26,6 +26,8 @@ def place(world: World, settings: Record, options: Record) -> None:
         ):
             pending.leave(scheduler, tasks, shape)  # a service whose time ran out while it waited
             continue
+        clock.series += last_row == NOBODY or not series.are_alike(task, tasks[last_row])
+        last_row = task_row
         row = ledger.enrol(state, task.workload, scheduler.requests[shape], task.batch, task.deadline_s)
         pod = state.pods[row]
         pod.spread_group = task.spread_group
@@ -93,6 +95,7 @@ def start_pod(world: World, settings: Record, row: int, task_row: int) -> None:
     task.end_s = (clock.now_s if task.batch else task.submit_s) + task.duration_s
     ledger.bind(world.state, settings, row, task.node, clock.now_s)
     kube_scheduler.account(world.scheduler.views[task.node], world.state.pods[row], 1.0)
+    series.forget(world.scheduler, task.node)
     contention.add_runner(truth, row, task_row, clock.now_s)
     heap.put(truth.ends, row, task.end_s, task_row)
     heap.put(truth.changes, task.node, clock.now_s, task.node)

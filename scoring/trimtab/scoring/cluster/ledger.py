@@ -19,6 +19,7 @@ from trimtab.scoring.cluster.state import (
     ClusterState,
 )
 from trimtab.scoring.kernels.jit import Record, Records, inner_kernel, kernel
+from trimtab.scoring.kernels.prefetching import prefetch_ahead
 from trimtab.scoring.resources import AXIS_COUNT, HOUR_S, WEEK_HOURS, Bools, Floats, Ints
 
 
@@ -193,6 +194,7 @@ def refresh(state: ClusterState, settings: Record, now_s: float) -> None:
     lifted = False
     for row in range(totals.pod_count):
         pod = state.pods[row]
+        prefetch_ahead(state.pods, row, 1)
         if is_charged(pod) and state.workloads[pod.workload].outdated:
             state.workloads[pod.workload].pods -= 1
             pod.status = -pod.status  # lifted until its workload's vector has been replaced
@@ -240,6 +242,7 @@ def recharge_nodes(state: ClusterState, first: int, end: int, now_s: float) -> N
             state.nodes[node_row].guessed[axis] = 0.0
     for row in range(totals.pod_count):
         pod = state.pods[row]
+        prefetch_ahead(state.pods, row, 1)
         if first <= pod.node < end and is_charged(pod):
             _set_horizon(state, pod, now_s)
             _charge(state, pod, 1.0)

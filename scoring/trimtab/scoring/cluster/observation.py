@@ -6,8 +6,17 @@ import numpy as np
 
 from trimtab.scoring.cluster import ledger
 from trimtab.scoring.cluster.learning import labels, overload, profiles, task_vectors
-from trimtab.scoring.cluster.state import BOOKED, BOUND, FREE, LEFT, WAITING, ClusterState
+from trimtab.scoring.cluster.state import (
+    BOOKED,
+    BOUND,
+    FREE,
+    HOT_POD_BYTES,
+    LEFT,
+    WAITING,
+    ClusterState,
+)
 from trimtab.scoring.kernels.jit import Record, hot_kernel, inner_kernel, kernel
+from trimtab.scoring.kernels.prefetching import prefetch_ahead
 from trimtab.scoring.resources import AXIS_COUNT, CPU, MEMORY, Floats
 
 
@@ -29,6 +38,7 @@ def observe(state: ClusterState, settings: Record, reading: Reading, now_s: floa
     _measure_nodes(state, settings, reading)
     for row in range(totals.pod_count):
         pod = state.pods[row]
+        prefetch_ahead(state.pods, row, HOT_POD_BYTES)
         if pod.status == FREE or pod.status == WAITING:
             continue
         if pod.on_trial and learn and pod.status != BOOKED:
@@ -86,6 +96,7 @@ def _bound_loads(state: ClusterState, settings: Record, time_s: float) -> None:
     # A kernel cannot allocate, so a background of zero briefly counts the node's pods, below zero.
     for row in range(totals.pod_count):
         pod = state.pods[row]
+        prefetch_ahead(state.pods, row, HOT_POD_BYTES)
         if pod.status == BOOKED or pod.status == BOUND:
             node, is_young = state.nodes[pod.node], pod.since_s + settings.settle_s >= time_s
             for axis in (CPU, MEMORY):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trimtab.scoring.kernels.jit import Record, Records, record
+from trimtab.scoring.kernels.jit import Record, Records, offset_of, record
 from trimtab.scoring.resources import AXIS_COUNT, WEEK_HOURS
 
 # Requests are counted in columns: cores, bytes, pods, then whatever else a driver meets, such as GPUs.
@@ -151,6 +151,13 @@ POD = record(
     next_free="i8",
     requests=_COUNTED,
     example=EXAMPLE,
+)
+
+# How much of each row a reading or a ranking touches, for `prefetching`.
+HOT_POD_BYTES, HOT_NODE_BYTES, HOT_WORKLOAD_BYTES = (
+    offset_of(POD, "deadline_s"),
+    offset_of(NODE, "tags"),
+    offset_of(WORKLOAD, "past_mean"),
 )
 
 TOTALS = record(

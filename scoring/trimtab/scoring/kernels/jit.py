@@ -46,6 +46,11 @@ def record_of(**values: float) -> Record:
     return np.array([tuple(values.values())], row)[0]
 
 
+def offset_of(row: np.dtype[Any], field: str) -> int:
+    """Return how many bytes of a row lie before a field."""
+    return int((row.fields or {})[field][1])
+
+
 def fill(rows: Records, **columns: NDArray[Any]) -> None:
     """Write fields of the first rows. Going block by block, it fetches each row from memory once."""
     for first in range(0, max(map(len, columns.values())), _BLOCK_ROWS):

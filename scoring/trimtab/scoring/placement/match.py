@@ -3,8 +3,9 @@
 import numpy as np
 
 from trimtab.scoring.cluster.learning.overload import is_cooling_off, is_fresh, usable_capacity
-from trimtab.scoring.cluster.state import FEATURES, VECTOR
+from trimtab.scoring.cluster.state import FEATURES, HOT_NODE_BYTES, VECTOR
 from trimtab.scoring.kernels.jit import Record, hot_kernel, record, vector_kernel
+from trimtab.scoring.kernels.prefetching import prefetch
 from trimtab.scoring.resources import AXIS_COUNT, MEMORY, WEEK_HOURS
 
 MAX_ZONES = 64
@@ -80,6 +81,15 @@ def _offsets(
     if is_cooling_off(node, settings, axis, now_s):
         lasting = max(lasting, COOLING_OFF_SHARE * usable_capacity(node, settings, axis, now_s) - expected)
     return lasting, fading, spread
+
+
+@hot_kernel
+def prefetch_node(node: Record, compound: Record) -> None:
+    """Fetch what `measure` first reads of a node. The processor follows the later hours by itself."""
+    prefetch(node, HOT_NODE_BYTES)
+    for axis in range(AXIS_COUNT):
+        prefetch(compound.mean[axis], 1)
+        prefetch(compound.variance[axis], 1)
 
 
 @vector_kernel

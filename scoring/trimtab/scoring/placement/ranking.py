@@ -9,7 +9,7 @@ from trimtab.scoring.cluster.state import EXTENDER_WEIGHT as EXTENDER_WEIGHT
 from trimtab.scoring.cluster.state import ClusterState
 from trimtab.scoring.kernels.jit import Record, Records, inner_kernel, kernel
 from trimtab.scoring.placement import sparing, spreading
-from trimtab.scoring.placement.match import BASE_SPREAD, measure
+from trimtab.scoring.placement.match import BASE_SPREAD, measure, prefetch_node
 from trimtab.scoring.resources import AXIS_COUNT, CPU, HOUR_S, MEMORY
 
 # kube-scheduler gives a rank 10 points times the extender's weight. Its resource scorers differ by 150 at
@@ -29,6 +29,7 @@ CLOSE_MERIT = float(np.log(2))  # twice the cost
 NEGLIGIBLE_RISK = 1e-6
 # Bursts keep no calendar, so for a service this much of the weight is spread over the whole week.
 ANY_DAY_WEIGHT = 0.5
+NODES_AHEAD = 2
 
 
 @kernel
@@ -75,6 +76,8 @@ def _judge_merits(
             chance, chance_by_load = classifier.chances(state.model[0], demand.features)
             suspicion = trust * max(0.0, chance - chance_by_load)
         if not match.is_recalled:
+            later = matches[min(place + NODES_AHEAD, len(matches) - 1)].node
+            prefetch_node(state.nodes[later], state.node_vectors[later])
             measure(match, demand, node, state.node_vectors[match.node], settings, now_s)
         if not match.is_recalled or suspicion != match.suspicion:
             _weigh(match, settings, suspicion)

@@ -126,22 +126,12 @@ def withdraw(queue: Queue, row: int) -> None:
         cancel(queue, job)
     if job.status < RESERVED:
         job.status = WITHDRAWN
-        drop_gone(queue)
-
-
-@hot_kernel
-def drop_gone(queue: Queue) -> None:
-    """Take the jobs that no longer wait out of `queue.waiting`."""
-    line, kept = queue.line[0], 0
-    for place in range(line.waiting):
-        queue.waiting[kept] = queue.waiting[place]
-        kept += queue.jobs[queue.waiting[place]].status <= RESERVED
-    line.waiting = kept
+        drop_gone(queue, 1)
 
 
 @inner_kernel
-def drop_admitted(queue: Queue, count: int) -> None:
-    """Take so many jobs that were just admitted out of `queue.waiting`, without reading those behind them."""
+def drop_gone(queue: Queue, count: int) -> None:
+    """Take the jobs that no longer wait, at most `count`, out of `queue.waiting`. The rest are not read."""
     line, waiting, kept, place = queue.line[0], queue.waiting, 0, 0
     while place - kept < count and place < line.waiting:
         waiting[kept] = waiting[place]

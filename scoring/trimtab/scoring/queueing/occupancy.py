@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.scoring.cluster import ledger
-from trimtab.scoring.cluster.state import BOOKED, MAX_COUNTED, ClusterState
+from trimtab.scoring.cluster.state import BOOKED, HOT_POD_BYTES, MAX_COUNTED, ClusterState
 from trimtab.scoring.kernels.jit import Record, Records, inner_kernel, kernel
+from trimtab.scoring.kernels.prefetching import prefetch_ahead
 from trimtab.scoring.queueing.model import JOB, NOBODY
 from trimtab.scoring.resources import Floats, Ints
 
@@ -42,6 +43,7 @@ def _list_ending(pods: Records, places: Ints, pod_rows: Ints) -> int:
     count = 0
     for row in range(len(pod_rows)):
         pod = pods[row]
+        prefetch_ahead(pods, row, HOT_POD_BYTES)
         is_endless = pod.term.estimate_s == np.inf and pod.term.gone_by_s == np.inf
         if not is_endless and ledger.is_charged(pod) and places[pod.node] != NOBODY:
             pod_rows[count] = row

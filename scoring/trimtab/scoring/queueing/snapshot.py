@@ -4,6 +4,7 @@ The queue is laid out afresh from a snapshot of the cluster. What has happened s
 by comparing the two, so no event can be missed. Columns are those of `ClusterState`.
 """
 
+import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -284,7 +285,7 @@ def _recall(queue: Queue, snapshot: Snapshot, before: Decision) -> None:
 def _waiting_digests(queue: Queue, snapshot: Snapshot) -> Ints:
     jobs = queue.jobs[: len(snapshot.waiting)]
     waits = (jobs["status"] <= RESERVED) | (jobs["status"] == IMPOSSIBLE)
-    masks = np.array([hash(mask.tobytes()) for mask in snapshot.nodes.eligible], np.int64)
+    masks = np.array([zlib.crc32(mask.tobytes()) for mask in snapshot.nodes.eligible], np.int64)
     stated = (*(jobs[name] for name in _STATED), masks[jobs["mask"]], snapshot.waiting["request"].sum(axis=1))
     later = snapshot.later_sets
     of_later = (

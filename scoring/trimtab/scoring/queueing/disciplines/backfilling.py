@@ -32,7 +32,7 @@ def schedule(queue: Queue, rules: Record) -> None:
         if rules.discipline != FCFS:
             _backfill(queue, rules, head)
     if line.admitted > admitted:
-        lifecycle.drop_admitted(queue, line.admitted - admitted)
+        lifecycle.drop_gone(queue, line.admitted - admitted)
 
 
 @hot_kernel

@@ -23,7 +23,7 @@ def honour(queue: Queue) -> None:
         reinstate(queue, count)
     for place in range(lifecycle.reserved_places(queue)):
         lifecycle.admit_if_due(queue, queue.waiting[place])
-    lifecycle.drop_admitted(queue, line.admitted - admitted)
+    lifecycle.drop_gone(queue, line.admitted - admitted)
 
 
 @inner_kernel
@@ -64,7 +64,7 @@ def compress(queue: Queue) -> None:
     plan = queue.plan
     for place in range(lifecycle.reserved_places(queue)):
         job = queue.jobs[queue.waiting[place]]
-        if job.status == RESERVED:
+        if job.status == RESERVED and capacity.might_start_sooner(plan, job):
             capacity.release(plan, job)
             start_s = capacity.earliest_s(plan, job)
             if start_s < job.start_s:

@@ -33,7 +33,7 @@ def shred(queue: Queue, rules: Record) -> None:
             _start_tasks(queue, row, job.limit_s if by_limit else job.estimate_s)
     if first != NOBODY and queue.jobs[first].status == RESERVED:
         lifecycle.cancel(queue, queue.jobs[first])
-    lifecycle.drop_gone(queue)
+    lifecycle.drop_gone(queue, queue.line[0].waiting)
 
 
 @compact_kernel

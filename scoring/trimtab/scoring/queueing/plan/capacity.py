@@ -85,6 +85,19 @@ def earliest_s(plan: Plan, job: Record) -> float:
 
 
 @hot_kernel
+def might_start_sooner(plan: Plan, job: Record) -> bool:
+    """Whether a reservation might move up. This quick test needs no release, and turns most jobs away."""
+    pods = job.pods if len(plan.nodes) == 1 else 1
+    for row in range(len(plan.nodes)):
+        node = plan.nodes[row]
+        if plan.eligible[job.mask, row] and timeline.has_room_before(
+            plan.steps, plan.pool[0], node, job, pods
+        ):
+            return True
+    return False
+
+
+@hot_kernel
 def earliest_for_pod_s(plan: Plan, job: Record) -> float:
     pool, best_s = plan.pool[0], np.inf
     for row in range(len(plan.nodes)):

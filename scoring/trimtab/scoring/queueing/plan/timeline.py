@@ -61,6 +61,19 @@ def first_fit_s(
         step = steps[step.next]
 
 
+@hot_kernel
+def has_room_before(steps: Records, pool: Record, node: Record, job: Record, pods: int) -> bool:
+    """Whether these pods have room from some time before the job's start, for its run or until that start."""
+    step, from_s = steps[node.first], pool.now_s
+    while from_s < job.start_s:
+        if not covers(step.free, job, pods, pool.columns):
+            from_s = max(from_s, step.end_s)
+        elif step.end_s >= min(from_s + job.estimate_s, job.start_s):
+            return True
+        step = steps[step.next]
+    return False
+
+
 @compact_kernel
 def least_free(steps: Records, node: Record, column: int, from_s: float, until_s: float) -> float:
     """Return the least that a node has free of one column during an interval."""

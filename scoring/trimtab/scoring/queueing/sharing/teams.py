@@ -51,7 +51,7 @@ def schedule(queue: Queue, rules: Record, sharing: Sharing) -> None:
         _make_way(queue, rules, sharing, number)
 
     views.drop_claims(queue.plan, sharing, 0)
-    lifecycle.drop_gone(queue)
+    lifecycle.drop_gone(queue, queue.line[0].waiting)
     accounts.note_use(sharing, queue.plan.pool[0])
 
 

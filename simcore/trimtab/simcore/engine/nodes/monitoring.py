@@ -5,6 +5,7 @@ import numpy as np
 from trimtab.scoring.cluster import observation
 from trimtab.scoring.cluster.state import BOUND, ClusterState
 from trimtab.scoring.kernels.jit import Record, Records, inner_kernel
+from trimtab.scoring.kernels.prefetching import prefetch_ahead
 from trimtab.scoring.resources import AXIS_COUNT
 from trimtab.simcore.engine.nodes import tally
 from trimtab.simcore.engine.scheduler import chance
@@ -29,6 +30,7 @@ def scrape(monitoring: Monitoring, truth: Truth, state: ClusterState, clock: Rec
             monitoring.node_usage[slot, node, axis] = host.demand[axis] * (1 - stall[node, axis]) * jitter
     for row in range(state.totals[0].pod_count):
         pod, runner = state.pods[row], truth.runners[row]
+        prefetch_ahead(state.pods, row, 1)
         seen = pod.status == BOUND and runner.recorded and runner.start_s <= clock.now_s
         for axis in range(AXIS_COUNT):
             delivered = runner.demand[axis] * (1 - stall[pod.node, axis]) if seen else np.nan

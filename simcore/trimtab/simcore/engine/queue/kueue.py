@@ -28,7 +28,7 @@ def run(queue: Queue, rules: Record, sharing: Sharing, now_s: float) -> None:
                 views.reserve(queue.plan, queue.jobs[row], now_s)
                 lifecycle.give_ticket(queue, row)
                 queue.jobs[row].standing = BORROWING
-        lifecycle.drop_gone(queue)
+        lifecycle.drop_gone(queue, queue.line[0].waiting)
     cycle.finish(queue, rules, sharing)
 
 

@@ -142,6 +142,6 @@ def test_the_node_is_measured_and_ranked(store, minikube, request):
         live.cluster.pods.changed(msgspec.convert(pod, Pod))
     live.add_nodes("busy", cores=10)
     live.scrape({"busy": usage(9.4)}, after_s=0)
-    live.cluster.observe(live.cluster.reading_of(sample), live.now_s, learn=True)
+    live.cluster.observe(live.reading_of(sample), live.now_s, learn=True)
     assert live.node(NODE).has_reading.all()
     assert live.place(make_pod(cpu="1")) == NODE

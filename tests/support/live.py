@@ -8,7 +8,9 @@ import numpy as np
 
 from trimtab.kube.objects import Node, Pod
 from trimtab.operator.mirror.cluster import Cluster
+from trimtab.remote.usage.arranging import by_rows
 from trimtab.remote.usage.source import Sample
+from trimtab.scoring.cluster.observation import Reading
 from trimtab.scoring.policy import Policy
 
 GIB = 2.0**30
@@ -84,7 +86,12 @@ class Live:
             [("default", pod.metadata.name) for pod, _ in pods],
             np.array([used for _, used in pods]).reshape(-1, 4),
         )
-        self.cluster.observe(self.cluster.reading_of(sample), self.now_s, learn)
+        self.cluster.observe(self.reading_of(sample), self.now_s, learn)
+
+    def reading_of(self, sample):
+        return Reading(
+            float(sample.time_s), *by_rows(sample, self.cluster.nodes.rows, self.cluster.pods.by_key)
+        )
 
     def teach(self, workload, used, pods=5, **spec):
         """Run a few pods on a node of their own, long enough for a full profile."""

@@ -14,8 +14,6 @@ from trimtab.operator.mirror.nodes import Nodes
 from trimtab.operator.mirror.pods import Pods
 from trimtab.operator.mirror.tables import Tables
 from trimtab.operator.runtime.metrics import Metrics
-from trimtab.remote.usage.arranging import by_rows
-from trimtab.remote.usage.source import Sample
 from trimtab.scoring.cluster import ledger, observation
 from trimtab.scoring.cluster.learning import overload, task_vectors
 from trimtab.scoring.kernels.jit import Records
@@ -23,7 +21,7 @@ from trimtab.scoring.placement import deferral, ranking, stock
 from trimtab.scoring.placement.match import MATCH
 from trimtab.scoring.policy import Policy
 from trimtab.scoring.policy.settings import settings_of
-from trimtab.scoring.resources import AXIS_COUNT, HOUR_S, Floats, Ints
+from trimtab.scoring.resources import HOUR_S, Floats, Ints
 
 WORKLOADS_PER_STEP, NODES_PER_STEP = 200, 25
 
@@ -109,12 +107,6 @@ class Cluster:
         ledger.release(state, row, now_s)
         return np.array(self.tables.demand["vector"]["mean"][:, 0], np.float64)
 
-    def reading_of(self, sample: Sample | None) -> observation.Reading:
-        if sample is None:
-            nothing = np.zeros((0, AXIS_COUNT))
-            return observation.Reading(0.0, nothing, nothing, nothing)
-        return observation.Reading(float(sample.time_s), *by_rows(sample, self.nodes.rows, self.pods.by_key))
-
     def observe(self, reading: observation.Reading, now_s: float, learn: bool) -> None:
         for _ in self.observe_in_steps(reading, now_s, learn):
             pass
@@ -150,9 +142,9 @@ def compile_kernels() -> None:
     cluster = Cluster()
     pod = Pod(Meta(uid="pod"), PodSpec(node_name="node"))
     cluster.nodes.changed(Node(Meta(name="node")))
-    cluster.observe(cluster.reading_of(None), 0.0, learn=True)
+    cluster.observe(observation.no_reading(), 0.0, learn=True)
     cluster.rank(pod, ["node"], 0.0)
-    cluster.observe(cluster.reading_of(None), float(HOUR_S), learn=True)
+    cluster.observe(observation.no_reading(), float(HOUR_S), learn=True)
     cluster.expected_usage(pod)
     cluster.find_room(pod, np.zeros(1, np.int64), 0.0)
     deferral.may_go(cluster.tables.settings, deferral.new_line(), deferral.turn(0, 0)[1], 0.0, False, 0.0)

@@ -1,6 +1,8 @@
 """Follows the cluster's nodes."""
 
 import asyncio
+import itertools
+from collections.abc import Callable
 
 import msgspec
 import numpy as np
@@ -33,13 +35,14 @@ class Nodes:
         self.rows: dict[str, int] = {}  # of nodes that exist; a pod can also name one that does not
         self._eligible: dict[bytes, tuple[list[str], Ints]] = {}  # by constraints
         self.version = 0  # counts the changes to which nodes a pod may use
+        self.listeners: list[Callable[[Node], None]] = []  # told of such a node, as it was and as it is
 
     def changed(self, node: Node) -> None:
         tables, name = self._tables, node.metadata.name
         self._names[node.metadata.uid] = name
         old = self.by_name.get(name)
         if old is None or old.spec != node.spec or old.metadata.labels != node.metadata.labels:
-            self._eligible, self.version = {}, self.version + 1
+            self._note_change(old or node, node)
         self.by_name[name] = node
         self.rows[name] = row = tables.node_row(name)
         tables.state.nodes["capacity"][row] = capacity_of(node, tables.policy.capacity)
@@ -53,8 +56,7 @@ class Nodes:
     def deleted(self, uid: str) -> None:
         name = self._names.pop(uid, "")
         if name in self.by_name and self.by_name[name].metadata.uid == uid:  # else it was made anew
-            del self.by_name[name]
-            self._eligible, self.version = {}, self.version + 1
+            self._note_change(self.by_name.pop(name))
             self._tables.state.nodes["has_reading"][self.rows.pop(name)] = False
 
     async def eligible(self, spec: PodSpec) -> tuple[list[str], Ints]:
@@ -83,3 +85,8 @@ class Nodes:
         gone = {row for name, row in self._tables.nodes.by_key.items() if name not in self.rows}
         for row in gone and gone - self._tables.in_use("node"):
             self._tables.drop_node(row)
+
+    def _note_change(self, *versions: Node) -> None:
+        self._eligible, self.version = {}, self.version + 1
+        for listener, node in itertools.product(self.listeners, versions):
+            listener(node)

@@ -21,7 +21,7 @@ from trimtab.operator.mirror.devices import Devices
 from trimtab.operator.mirror.tables import Tables, WorkloadKey
 from trimtab.remote.usage.source import PodKey
 from trimtab.scoring.cluster import ledger
-from trimtab.scoring.cluster.state import LEFT, with_room
+from trimtab.scoring.cluster.state import LEFT, set_terms, with_room
 from trimtab.scoring.resources import Floats
 
 BOOKING_S = 10.0  # a binding that the watch has not shown by now has failed
@@ -84,7 +84,7 @@ class Pods:
             if groups[placed.row]:  # kube-scheduler no longer counts it, so its replacement may join it
                 groups[placed.row] = TERMINATING
             gone_by_s = parse_time_s(pod.metadata.deletion_timestamp) or math.inf
-            self._tables.state.pods["term"]["gone_by_s"][placed.row] = gone_by_s
+            set_terms(self._tables.state, [placed.row], gone_by_s=gone_by_s)
 
     def deleted(self, uid: str) -> None:
         if booking := self._booked.pop(uid, None):
@@ -131,7 +131,7 @@ class Pods:
         if has_preferences(pod.spec):
             tables.state.pods["has_preferences"][row] = True
         if spread := soft_spread_of(pod):
-            pods = tables.state.pods  # by column, which is several times as quick as through a record
+            pods = tables.state.pods
             pods["spread_group"][row], pods["declares_spread"][row] = tag_of(spread.group), spread.is_declared
             pods["host_skew"][row], pods["zone_skew"][row] = spread.host_skew, spread.zone_skew
         return row

@@ -17,7 +17,7 @@ from trimtab.remote.usage.arranging import Arranged, Roster
 from trimtab.remote.usage.coverage import Coverage
 from trimtab.remote.usage.source import aliases_of
 from trimtab.remote.worker import WorkerError
-from trimtab.scoring.cluster.observation import Reading
+from trimtab.scoring.cluster.observation import Reading, no_reading
 from trimtab.scoring.resources import AXES, MEMORY
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Collector:
 
     async def collect(self) -> None:
         if self._read_usage is None:
-            await self._observe(self._cluster.reading_of(None))
+            await self._observe(no_reading())
             self._policy.report("UsageMeasured", False, "NoSource", "No usage source is configured.")
             return
         sample, coverage, tables = await off_loop(self._read_usage, await self._roster())

@@ -11,7 +11,7 @@ from trimtab.operator.mirror.cluster import Cluster
 from trimtab.operator.queues.pools import Members, Pool
 from trimtab.operator.queues.queued_job import PodSet, QueuedJob
 from trimtab.operator.queues.waiting import WAITING
-from trimtab.scoring.cluster.observation import Reading
+from trimtab.scoring.cluster.observation import no_reading
 from trimtab.scoring.kernels.jit import Records
 from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.policy.sharing import Team
@@ -22,7 +22,7 @@ from trimtab.scoring.queueing.model import JOB, Nodes, rules_of
 from trimtab.scoring.queueing.occupancy import Occupancy, occupancy_of
 from trimtab.scoring.queueing.sharing.recall import Accounts
 from trimtab.scoring.queueing.snapshot import Decision, Snapshot, decide
-from trimtab.scoring.resources import AXIS_COUNT, Floats
+from trimtab.scoring.resources import Floats
 
 
 class Inputs(NamedTuple):
@@ -133,8 +133,8 @@ def compile_planner() -> None:
     state, settings, rules = cluster.tables.state, cluster.tables.settings, rules_of(pool.policy)
     make_plan(gather(pool, np.zeros(0, WAITING), cluster, 0.0), None)
     cluster.pods.book_places(Pod(), cluster.tables.counted({}), [])
-    owners, rows, nothing = idleness.unseen_owners(0, 0.0), pool.members.rows, np.zeros((0, AXIS_COUNT))
-    idleness.observe(owners, state, settings, rules, Reading(0.0, nothing, nothing, nothing), rows)
+    owners, rows = idleness.unseen_owners(0, 0.0), pool.members.rows
+    idleness.observe(owners, state, settings, rules, no_reading(), rows)
     idleness.survey(np.zeros(0, idleness.IDLE_NODE), owners, state, settings, rules, rows, 0.0, True)
     upward_ranks_s(np.ones(1), np.zeros((0, 2), np.int64))
     thresholds.learn(pool.slowdowns, 1.0, 1.0, 1.0, 1.0)

@@ -12,6 +12,7 @@ from trimtab.operator.queues.job_pods import JobPods
 from trimtab.operator.queues.queued_job import PodSet, QueuedJob
 from trimtab.operator.queues.uncounted import Uncounted
 from trimtab.scoring.cluster.fit import SLACK
+from trimtab.scoring.cluster.state import set_terms
 from trimtab.scoring.queueing.occupancy import MOMENT_S
 
 
@@ -121,13 +122,11 @@ class Occupancy:
 
     def disown(self, pods: JobPods) -> None:
         """Count a Job's pods among their nodes' owners, now that the queue can no longer stop them."""
-        self._cluster.tables.state.pods["term"]["is_preemptible"][self._rows_of(pods.bound)] = False
+        set_terms(self._cluster.tables.state, self._rows_of(pods.bound), is_preemptible=False)
 
     def _rows_of(self, uids: Collection[str]) -> list[int]:
         return list(self._cluster.pods.rows_of(uids).values())
 
     def _expect(self, queued: QueuedJob, rows: list[int], term: Term) -> None:
-        terms = self._cluster.tables.state.pods["term"]
         job = {"job": queued.arrival, "owner": queued.pod_set.owner, "is_preemptible": queued.is_preemptible}
-        for name, value in (job | term._asdict()).items() if rows else ():
-            terms[name][rows] = value
+        set_terms(self._cluster.tables.state, rows, **job, **term._asdict())

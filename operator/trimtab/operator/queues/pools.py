@@ -108,6 +108,9 @@ class Pool:
             self._teams = self.policy, {name: numbers[team] for name, team in owners.items()}
         return self._teams[1].get(namespace, NO_TEAM)
 
+    def selects(self, node: Node) -> bool:
+        return self.spec.node_selector.items() <= node.metadata.labels.items()
+
     def allows(self, namespace: str) -> bool:
         allowed = self.spec.allowed_namespaces
         return not allowed or namespace in allowed or self.team_of(namespace) != NO_TEAM
@@ -119,7 +122,8 @@ class Pools:
         self.objects: dict[str, dict[str, Any]] = {}  # all, by name
         self._cluster, self._on_change = cluster, on_change
         self._refusals: dict[str, str] = {}
-        self._divided_at: int | None = None  # the version of the nodes
+        self.are_outdated = True
+        cluster.nodes.listeners.append(self._note_node)
 
     def changed(self, body: dict[str, Any]) -> None:
         meta = body["metadata"]
@@ -138,10 +142,6 @@ class Pools:
             self.by_name.pop(name, None)
             self._invalidate()
 
-    @property
-    def are_outdated(self) -> bool:
-        return self._divided_at != self._cluster.nodes.version
-
     def refresh(self) -> bool:
         """Follow the Policy and the nodes. Return whether the pools were divided anew."""
         for pool in self.by_name.values():
@@ -150,7 +150,7 @@ class Pools:
                 self._on_change()
         if not self.are_outdated:
             return False
-        self._divided_at = self._cluster.nodes.version
+        self.are_outdated = False
         self._divide()
         return True
 
@@ -176,8 +176,12 @@ class Pools:
             verdicts["TopologyKnown"] = _topology_verdict(pool.members.nodes, pool.policy.allocation)
         return verdicts
 
+    def _note_node(self, node: Node) -> None:
+        """Divide anew only for a node that some Queue selects, since a division holds up the extender."""
+        self.are_outdated |= any(pool.selects(node) for pool in self.by_name.values())
+
     def _invalidate(self) -> None:
-        self._divided_at = None
+        self.are_outdated = True
         self._on_change()
 
     def _apply(self, name: str, stated: Any) -> str:
@@ -199,17 +203,14 @@ class Pools:
             return self.objects[pool.name]["metadata"].get("creationTimestamp", ""), pool.name
 
         pools, rows = sorted(self.by_name.values(), key=age), self._cluster.nodes.rows
-        nodes = [node for _, node in sorted(self._cluster.nodes.by_name.items())]
+        by_name = self._cluster.nodes.by_name
+        wanted = {name for pool in pools for name, node in by_name.items() if pool.selects(node)}
+        nodes = [by_name[name] for name in sorted(wanted)]
         owners = divide_nodes(
             [pool.spec.node_selector for pool in pools], [node.metadata.labels for node in nodes]
         )
         for number, pool in enumerate(pools):
-            wanted = pool.spec.node_selector.items()
-            selected = [
-                owner
-                for node, owner in zip(nodes, owners, strict=True)
-                if wanted <= node.metadata.labels.items()
-            ]
+            selected = [owner for node, owner in zip(nodes, owners, strict=True) if pool.selects(node)]
             pool.ceded = Counter(pools[owner].name for owner in selected if owner != number)
             own = [nodes[place] for place in np.flatnonzero(owners == number)]
             own_rows = np.array([rows[node.metadata.name] for node in own], np.int64)

@@ -44,7 +44,7 @@ _WRITES = (
     "queue",
     "release",
 )
-_QUERIES = ("measured_at", "nodes", "pods", *(query.name for query in sample_queries("node", 1)))
+_QUERIES = ("measured_at", "nodes", "pods", "worker", *(query.name for query in sample_queries("node", 1)))
 
 
 disable_created_metrics()  # type: ignore[no-untyped-call]  # they would double the counters' series

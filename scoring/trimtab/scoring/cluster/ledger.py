@@ -41,6 +41,7 @@ def enrol(state: ClusterState, workload: int, requests: Floats, batch: bool, dea
     pod.batch, pod.deadline_s, term = batch, deadline_s, pod.term
     term.estimate_s, term.limit_s = np.nan if batch and deadline_s == np.inf else deadline_s, deadline_s
     term.start_s, term.gone_by_s, term.job, term.is_preemptible = np.nan, np.inf, 0, False
+    state.may_end[row] = term.estimate_s != np.inf
     for axis in range(AXIS_COUNT):
         pod.sampled[axis] = False
     for column in range(MAX_COUNTED):

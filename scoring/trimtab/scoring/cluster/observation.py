@@ -29,6 +29,12 @@ class Reading(NamedTuple):
     pod_usage: Floats  # [pod, axis]
 
 
+def no_reading() -> Reading:
+    """Return a reading that knows nothing. It still lets time pass for the pods that have left."""
+    nothing = np.zeros((0, AXIS_COUNT))
+    return Reading(0.0, nothing, nothing, nothing)
+
+
 @kernel
 def observe(state: ClusterState, settings: Record, reading: Reading, now_s: float, learn: bool) -> None:
     """Take in a reading. `ledger.refresh` must follow, to charge nodes with what was learned."""

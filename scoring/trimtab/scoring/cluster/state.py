@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.scoring.kernels.jit import Record, Records, offset_of, record
-from trimtab.scoring.resources import AXIS_COUNT, WEEK_HOURS
+from trimtab.scoring.resources import AXIS_COUNT, WEEK_HOURS, Bools
 
 # Requests are counted in columns: cores, bytes, pods, then whatever else a driver meets, such as GPUs.
 POD_COUNT = 2
@@ -154,11 +154,7 @@ POD = record(
 )
 
 # How much of each row a reading or a ranking touches, for `prefetching`.
-HOT_POD_BYTES, HOT_NODE_BYTES, HOT_WORKLOAD_BYTES = (
-    offset_of(POD, "deadline_s"),
-    offset_of(NODE, "tags"),
-    offset_of(WORKLOAD, "past_mean"),
-)
+HOT_POD_BYTES, HOT_NODE_BYTES = offset_of(POD, "term"), offset_of(NODE, "tags")
 
 TOTALS = record(
     hour="i8",
@@ -181,6 +177,7 @@ class ClusterState(NamedTuple):
     workloads: Records  # WORKLOAD
     task_vectors: Records  # VECTOR: one for each workload
     pods: Records  # POD
+    may_end: Bools  # [pod] false while its term is endless. A pass over these is far quicker than over pods
     totals: Records  # TOTALS, one row
     model: Records  # MODEL, one row
     examples: Records  # EXAMPLE
@@ -196,6 +193,7 @@ def new_state(nodes: int, workloads: int, pods: int) -> ClusterState:
         np.zeros(workloads, WORKLOAD),
         np.zeros(workloads, VECTOR),
         np.zeros(pods, POD),
+        np.zeros(pods, np.bool_),
         np.zeros(1, TOTALS),
         np.zeros(1, MODEL),
         np.zeros(EXAMPLE_SLOTS, EXAMPLE),
@@ -207,7 +205,7 @@ def new_state(nodes: int, workloads: int, pods: int) -> ClusterState:
 
 def with_room(state: ClusterState, nodes: int = 0, workloads: int = 0, pods: int = 0) -> ClusterState:
     """Return the same cluster, with room for at least so many rows."""
-    wanted = (nodes, nodes, nodes, workloads, workloads, pods, 0, 0, 0, 0)
+    wanted = (nodes, nodes, nodes, workloads, workloads, pods, pods, 0, 0, 0, 0)
     return ClusterState(*(_grown(rows, count) for rows, count in zip(state, wanted, strict=True)))
 
 
@@ -217,6 +215,13 @@ def _grown(rows: Records, count: int) -> Records:
     larger = np.zeros(max(count, 2 * len(rows)), rows.dtype)
     larger.view(np.uint8)[: rows.nbytes] = rows.view(np.uint8)  # far quicker than field by field
     return larger
+
+
+def set_terms(state: ClusterState, rows: list[int], **values: float) -> None:
+    """Write these fields of TERM for some pods."""
+    for name, value in values.items() if rows else ():
+        state.pods["term"][name][rows] = value
+    state.may_end[rows] = True
 
 
 def replace_profile(state: ClusterState, row: int, profile: Record) -> None:

@@ -126,7 +126,7 @@ def withdraw(queue: Queue, row: int) -> None:
         cancel(queue, job)
     if job.status < RESERVED:
         job.status = WITHDRAWN
-        drop_gone(queue, 1)
+        drop_gone(queue, queue.line[0].waiting)
 
 
 @inner_kernel

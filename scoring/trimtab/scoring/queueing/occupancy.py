@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.scoring.cluster import ledger
-from trimtab.scoring.cluster.state import BOOKED, HOT_POD_BYTES, MAX_COUNTED, ClusterState
+from trimtab.scoring.cluster.state import BOOKED, MAX_COUNTED, ClusterState
 from trimtab.scoring.kernels.jit import Record, Records, inner_kernel, kernel
-from trimtab.scoring.kernels.prefetching import prefetch_ahead
 from trimtab.scoring.queueing.model import JOB, NOBODY
 from trimtab.scoring.resources import Floats, Ints
 
@@ -24,11 +23,11 @@ class Occupancy(NamedTuple):
 
 
 def occupancy_of(state: ClusterState, node_rows: Ints, unknown_s: float, now_s: float) -> Occupancy:
-    """Copy what a cycle needs to know of these nodes. It takes one quick pass over the cluster's pods."""
+    """Copy what a cycle needs to know of these nodes."""
     places = np.full(len(state.nodes), NOBODY)
     places[node_rows] = np.arange(len(node_rows))
-    pod_rows = np.empty(state.totals["pod_count"][0], np.int64)
-    pod_rows = pod_rows[: _list_ending(state.pods, places, pod_rows)]
+    pod_rows = np.flatnonzero(state.may_end[: state.totals["pod_count"][0]])
+    pod_rows = pod_rows[: _keep_ending(state.pods, places, pod_rows)]
     keys = state.pods["term"]["job"][pod_rows]
     pod_rows, keys = pod_rows[np.argsort(keys, kind="stable")], np.sort(keys)
     allocatable = state.nodes["allocatable"][node_rows]
@@ -39,13 +38,13 @@ def occupancy_of(state: ClusterState, node_rows: Ints, unknown_s: float, now_s: 
 
 
 @kernel
-def _list_ending(pods: Records, places: Ints, pod_rows: Ints) -> int:
+def _keep_ending(pods: Records, places: Ints, pod_rows: Ints) -> int:
+    """Move the pods that hold room on these nodes for a time to the front of `pod_rows`, and count them."""
     count = 0
-    for row in range(len(pod_rows)):
+    for row in pod_rows:
         pod = pods[row]
-        prefetch_ahead(pods, row, HOT_POD_BYTES)
         is_endless = pod.term.estimate_s == np.inf and pod.term.gone_by_s == np.inf
-        if not is_endless and ledger.is_charged(pod) and places[pod.node] != NOBODY:
+        if ledger.is_charged(pod) and places[pod.node] != NOBODY and not is_endless:
             pod_rows[count] = row
             count += 1
     return count

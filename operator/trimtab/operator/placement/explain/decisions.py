@@ -57,9 +57,17 @@ class Decisions:
             return "no_metrics"
         return "ranked" if self._tables.policy.steers else "shadow"
 
-    def record(self, pod: Pod, outcome: str, names: Sequence[str], matches: Records, now_s: float) -> None:
+    def record(
+        self,
+        pod: Pod,
+        outcome: str,
+        names: Sequence[str],
+        matches: Records,
+        now_s: float,
+        in_hindsight: bool = False,
+    ) -> None:
         """Keep the decision on the pod that was ranked last."""
-        if not pod.spec.node_name:
+        if not in_hindsight:
             self._metrics.decisions[outcome].inc()
         if not len(matches):
             return
@@ -70,9 +78,7 @@ class Decisions:
         self._kept.pop(uid, None)
         demand = self._tables.demand
         need = demand["vector"]["mean"][:, : demand["hours"]].max(axis=1, initial=0)
-        decision = Decision(
-            now_s, outcome, chosen, len(names), [], profile, age_s, False, bool(pod.spec.node_name)
-        )
+        decision = Decision(now_s, outcome, chosen, len(names), [], profile, age_s, False, in_hindsight)
         entry = _Entry(decision, names, matches, need)
         self._kept[uid] = self._whole[uid] = entry
         if len(self._whole) > MAX_WHOLE:

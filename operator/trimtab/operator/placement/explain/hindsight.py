@@ -27,7 +27,9 @@ class Hindsight:
             if holds_capacity(pod) and uid not in self._decisions:
                 now_s = self._cluster.clock()
                 names, matches = self._cluster.rank(pod, [node], now_s)
-                self._decisions.record(pod, self._decisions.outcome_of(matches), names, matches, now_s)
+                self._decisions.record(
+                    pod, self._decisions.outcome_of(matches), names, matches, now_s, in_hindsight=True
+                )
 
     def deleted(self, uid: str) -> None:
         self._unbound.discard(uid)

@@ -3,6 +3,8 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from multiprocessing import active_children
 from pathlib import Path
 
 import pytest
@@ -58,3 +60,18 @@ def test_a_worker_ends_when_its_parent_is_killed():
             return True
 
     assert wait_for(has_ended, "the worker to end", 60)
+
+
+def test_an_idle_worker_ends_but_never_in_the_middle_of_its_work():
+    worker = Worker("tests", niceness=0, idle_s=0.05)
+    try:
+        items = worker.iterate(iter, "abc")
+        assert next(items) == "a"
+        first = worker.call(os.getpid)
+        worker.call(time.sleep, 0.3)
+        assert worker.call(os.getpid) == first
+        assert list(items) == ["b", "c"]
+        wait_for(lambda: first not in [child.pid for child in active_children()], "the worker to end", 60)
+        assert worker.call(os.getpid) != first
+    finally:
+        worker.stop()

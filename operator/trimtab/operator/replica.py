@@ -1,7 +1,7 @@
 """One operator replica: its parts, and the order in which they start.
 
 The main thread's event loop owns the cluster state and serves the extender. Workers in other processes read
-lists and usage, and train. Watches, API writes, cycles and kopf run on other threads. All of them hand their
+lists and usage, plan, and train. Watches, API writes and kopf run on other threads. All of them hand their
 results to that loop.
 """
 
@@ -71,6 +71,7 @@ log = logging.getLogger(__name__)
 
 FIRST_READING_S = 5.0  # a slow usage source must not keep the scheduler from starting
 RETIRE_EVERY_S = 600.0
+LISTER_IDLE_S = 30.0
 
 
 class Operator:
@@ -84,7 +85,8 @@ class Operator:
         self.events = Events(self.writer, clock)
         self.policy = PolicyFollower(config.policy_name, cluster, metrics)
 
-        self.lister, self.usage_reader = Worker("lists"), Worker("usage")
+        self.lister, self.usage_reader = Worker("lists", idle_s=LISTER_IDLE_S), Worker("usage")
+        self.plan_maker = Worker("plans")  # it starts only once there is a Queue or a pod that waits
         self.has_source = open_source(config.usage, api.client, clock) is not None
         read_usage = partial(self.usage_reader.call, arranging.read_arranged, config.usage, api)
         self.profiles = ProfileStore(cluster.tables, self.writer, clock)
@@ -109,7 +111,13 @@ class Operator:
         self.backlog = Backlog(cluster.tables.wake, clock)
         self.releaser = Releaser(cluster, self.backlog, self.decisions, self.writer, self.events, metrics)
         self.planner = Planner(
-            cluster, self.writer, self.events, metrics, config.scheduler_name, config.policy_name
+            cluster,
+            self.writer,
+            self.events,
+            metrics,
+            config.scheduler_name,
+            config.policy_name,
+            self.plan_maker.call,
         )
         self.forecaster = Forecaster(
             cluster, self.planner, self.writer, metrics, config.history_folder, config.kueue_version
@@ -124,8 +132,8 @@ class Operator:
             self.usage_reader.start()
 
     def stop_workers(self) -> None:
-        self.lister.stop()
-        self.usage_reader.stop()
+        for worker in (self.lister, self.usage_reader, self.plan_maker):
+            worker.stop()
 
     async def run(self) -> None:
         gc.freeze()  # else each full collection during the lists walks every module

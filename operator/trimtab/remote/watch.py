@@ -2,7 +2,7 @@
 
 kopf spends 0.7 ms on an event, and loses the deletions that happen while it relists. Here a thread
 reads the changes, and the event loop hears of each once: a list passes on only what is new or gone.
-Given a worker, a list is read and compared there, and only the fields that are needed come back.
+Given a worker, a list that may be long is read and compared there, and only the fields that are needed come back.
 
 A broken watch resumes from the last version that it saw. It relists only when the server no longer has
 the changes since that version.
@@ -19,7 +19,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from trimtab.remote.client import WATCH_S, Api, ApiError, Cursor, Envelope, Event, events, pages
+from trimtab.remote.client import PAGE_OBJECTS, WATCH_S, Api, ApiError, Cursor, Envelope, Event, events, pages
 from trimtab.remote.threads import in_turns, on_own_thread
 from trimtab.remote.worker import Worker, WorkerError
 
@@ -104,7 +104,9 @@ class Watch(Generic[_Kind]):
 
     def _list(self, loop: asyncio.AbstractEventLoop) -> str:
         asked, decoder = (self.api, self.path, self.kind, self._versions.copy()), _decoder_of(self.kind)
-        for news in self.worker.iterate(_list_news, *asked) if self.worker else _list_news(*asked):
+        is_short = self.synced.is_set() and len(self._versions) <= PAGE_OBJECTS  # not worth waking a worker
+        worker = None if is_short else self.worker
+        for news in worker.iterate(_list_news, *asked) if worker else _list_news(*asked):
             self._versions |= news.versions
             _tell(loop, self.changed, map(decoder.decode, news.objects))
         for uid in news.gone:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from trimtab.scoring.errors import TrimtabError
 
@@ -23,6 +23,12 @@ _numbers = itertools.count()
 _iterators: dict[int, Iterator[Any]] = {}  # in the child
 
 
+class Call(Protocol):
+    """Runs work and returns its result: `Worker.call`, or `operator.call` for this process."""
+
+    def __call__(self, work: Callable[..., _Result], /, *arguments: Any) -> _Result: ...
+
+
 class WorkerError(TrimtabError):
     """A worker's process ended before it answered."""
 
@@ -31,11 +37,13 @@ class Worker:
     """One child process, which starts when it is first needed and again after it has ended.
 
     Calls block, may come from any thread, and run one at a time. What crosses must be picklable.
+    Given `idle_s`, the process ends once it has had no work for so long, which gives its memory back.
     """
 
-    def __init__(self, name: str, niceness: int = NICENESS) -> None:
-        self._name, self._niceness, self._lock = name, niceness, threading.Lock()
+    def __init__(self, name: str, niceness: int = NICENESS, idle_s: float | None = None) -> None:
+        self._name, self._niceness, self._lock = name, niceness, threading.RLock()
         self._pool: ProcessPoolExecutor | None = None
+        self._idle_s, self._begun, self._ended = idle_s, 0, 0  # the last two count pieces of work
 
     def start(self) -> None:
         """Start the process without waiting for it."""
@@ -75,13 +83,28 @@ class Worker:
                 context = multiprocessing.get_context("spawn")
                 self._pool = ProcessPoolExecutor(1, context, _begin, (self._niceness,))
                 self._pool.submit(int)  # a pool starts its process with the first task
-            pool = self._pool
+            pool, self._begun = self._pool, self._begun + 1
         try:
             yield pool
         except BrokenProcessPool:
             with self._lock:
                 self._pool = None if self._pool is pool else self._pool
             raise WorkerError(f"the process for {self._name} ended, and will be started again") from None
+        finally:
+            self._note_end()
+
+    def _note_end(self) -> None:
+        with self._lock:
+            self._ended += 1
+            if self._idle_s is not None and self._ended == self._begun:
+                timer = threading.Timer(self._idle_s, self._stop_if_idle, [self._begun])
+                timer.daemon = True
+                timer.start()
+
+    def _stop_if_idle(self, begun: int) -> None:
+        with self._lock:
+            if self._begun == begun:
+                self.stop()
 
 
 def _begin(niceness: int) -> None:

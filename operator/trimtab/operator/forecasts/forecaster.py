@@ -1,6 +1,7 @@
 """Refreshes every start forecast about once a second. Each replica does so, and only the leader annotates.
 
-The event loop only copies the inputs. A refresh runs on another thread, and one at a time.
+The event loop only copies the inputs. A refresh runs on another thread, one at a time, and has a worker
+project and rehearse each line.
 """
 
 import asyncio
@@ -136,7 +137,8 @@ class Forecaster:
             return lines.told(line, places, _STARTING, lines.planned_waits(line, places))
         model = self.trainer.model
         line.jobs["rehearsed_s"] = journal.first_rehearsed_s(line.queued_jobs)
-        features = lines.features_of(line, journal.history.recent(line.name), np.array(places, np.int64))
+        snapshot = lines.snapshot_of(line, journal.history.recent(line.name))
+        features = self._planner.call(describe, snapshot, np.array(places, np.int64), line.policy)
         waits = journal.calibrator.adjust(predict(model, features))
         if into:
             into.record(line, places, features, waits, self._cluster.tables.policy.forecast.history_examples)
@@ -146,7 +148,7 @@ class Forecaster:
         now_s, journal, plans = self._cluster.clock(), self.journal, dict(waiting.plans)
         present = waiting.jobs.keys() | waiting.pods.keys() | waiting.kueue.workloads.keys()
         if waiting.pod_line:
-            plans[POD_LINE] = make_plan(waiting.pod_line, None)
+            plans[POD_LINE] = make_plan(waiting.pod_line, None, self._planner.call)
         for name, plan in waiting.admitting if journal else ():
             self._record_prompt_starts(name, plan)
         of_kueue = kueue_lines.lines_of(waiting.kueue) if journal else []

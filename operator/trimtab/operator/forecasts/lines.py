@@ -12,14 +12,13 @@ from trimtab.operator.queues.cycle import Plan
 from trimtab.operator.queues.queued_job import QueuedJob
 from trimtab.operator.queues.reasons import CAUSES, cause_of
 from trimtab.operator.queues.shortage import Shortages
-from trimtab.scoring.forecast.waits.features import Features, describe
 from trimtab.scoring.forecast.waits.models import Forecast, Model
 from trimtab.scoring.forecast.waits.snapshot import Snapshot, code_of, new_jobs, widths
 from trimtab.scoring.kernels.jit import Records
 from trimtab.scoring.policy.queue import QueuePolicy
 from trimtab.scoring.queueing.model import ALREADY_ADMITTED
 from trimtab.scoring.queueing.outlook import Cause
-from trimtab.scoring.resources import CPU, Floats, Ints
+from trimtab.scoring.resources import CPU, Floats
 
 _NO_NODE = ("NoEligibleNode", "No node passes its node selector, node affinity and tolerations.")
 _NO_ROOM = (Cause.RUNNING_JOBS, Cause.FRAGMENTATION)
@@ -53,9 +52,10 @@ def line_of(name: str, plan: Plan, longest_deferral_s: float) -> Line:
         r for r in (*decision.admitted, *decision.order) if queued[r] and plan.queued_jobs[r] not in causes
     ]
     keys = [first.run_time_key for first, *_ in plan.inputs.waiting["pod_sets"][rows].tolist()]
-    jobs, waiting = new_jobs(len(rows)), waiting[rows]
+    nodes = decision.snapshot.nodes
+    jobs, waiting, offered = new_jobs(len(rows)), waiting[rows], nodes.allocatable.sum(axis=0)
     jobs["submit_s"], jobs["priority"] = waiting["submit_s"], waiting["priority"]
-    jobs["width"] = widths(plan.requests_in_all()[rows], _offered(plan))
+    jobs["width"] = widths(plan.requests_in_all()[rows], offered)
     jobs["limit_s"] = [max(1.0, key.limit_s or math.inf) for key in keys]
     jobs["learned_s"], jobs["planned_s"] = _or_infinite(waiting["estimate_s"]), start_s[rows]
     jobs["user"] = waiting["owner"]
@@ -66,20 +66,18 @@ def line_of(name: str, plan: Plan, longest_deferral_s: float) -> Line:
         {place for place, row in enumerate(rows) if row in chosen and name != POD_LINE}
         for chosen in (decision.admitted, decision.reservations)
     )
-    nodes, offered = decision.snapshot.nodes, _offered(plan)
     cores = offered[CPU] - widths(nodes.allocatable - nodes.lasting, offered).sum()
-    pool = _running(name, plan), max(cores, jobs["width"].max(initial=0)), plan.inputs.policy
+    pool = _running(name, plan, offered), max(cores, jobs["width"].max(initial=0)), plan.inputs.policy
     queued_jobs = [plan.queued_jobs[row] for row in rows]
     return Line(name, plan.inputs.now_s, queued_jobs, jobs, *pool, causes, starting, reserved)
 
 
-def features_of(line: Line, recent: Records, places: Ints) -> Features:
-    """Return the features of the jobs at these places."""
+def snapshot_of(line: Line, recent: Records) -> Snapshot:
     ends = np.cumsum([len(line.jobs), len(line.running), len(recent)])
     jobs, lists = new_jobs(ends[-1]), np.split(np.arange(ends[-1]), ends[:-1])
     for rows, part in zip(lists, (line.jobs, line.running, recent), strict=True):
         jobs[rows] = part
-    return describe(Snapshot(line.now_s, line.cores, jobs, *lists), places, line.policy)
+    return Snapshot(line.now_s, line.cores, jobs, *lists)
 
 
 def planned_waits(line: Line, places: list[int]) -> Forecast:
@@ -97,7 +95,7 @@ def told(line: Line, places: Sequence[int], model: Model, waits: Forecast) -> li
     return [StartForecast(kind, now_s, model.basis, p50_s, p90_s) for kind, p50_s, p90_s in times]
 
 
-def _running(name: str, plan: Plan) -> Records:
+def _running(name: str, plan: Plan, offered: Floats) -> Records:
     """Return a running job for each pod of the pool that has an end."""
     held = plan.inputs.occupancy.running
     running, is_known = (
@@ -106,7 +104,7 @@ def _running(name: str, plan: Plan) -> Records:
     )
     running["submit_s"] = running["start_s"] = held["start_s"]
     running["width"], running["limit_s"] = (
-        widths(held["request"], _offered(plan)),
+        widths(held["request"], offered),
         np.maximum(1.0, held["limit_s"]),
     )
     running["learned_s"], running["queue"] = np.where(is_known, held["estimate_s"], np.inf), code_of(name)
@@ -140,10 +138,6 @@ def _cause(plan: Plan, row: int, shortages: Shortages) -> tuple[str, str]:
     if cause == Cause.NEVER_FITS:
         return CAUSES[cause][0], shortages.of(row)
     return CAUSES[Cause.NO_END_IN_SIGHT]
-
-
-def _offered(plan: Plan) -> Floats:
-    return np.asarray(plan.decision.snapshot.nodes.allocatable.sum(axis=0))
 
 
 def _or_infinite(seconds: Floats) -> Floats:

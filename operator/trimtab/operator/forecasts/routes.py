@@ -127,8 +127,8 @@ class ForecastRoutes:
         inputs = inputs._replace(waiting=np.append(inputs.waiting, table.copy()))
         name = queue or POD_LINE
         before = self.planner.plans.get(name)
-        line = self.forecaster.line_of(name, make_plan(inputs, before.decision if before else None))
-        return self._answer_in(line, queued, queue)
+        plan = make_plan(inputs, before.decision if before else None, self.planner.call)
+        return self._answer_in(self.forecaster.line_of(name, plan), queued, queue)
 
     def _answer_in(self, line: Line, queued: QueuedJob, queue: str | None) -> Answer:
         if queued in line.causes:

@@ -13,6 +13,7 @@ from trimtab.operator.runtime.config import HttpsConfig
 from trimtab.operator.runtime.metrics import Metrics
 from trimtab.remote.client import ApiError
 from trimtab.remote.wire import MAX_BODY_BYTES, PREFIX
+from trimtab.remote.worker import WorkerError
 from trimtab.scoring.errors import InputError, TrimtabError
 
 _VERBS = {"GET": "get", "POST": "create"}
@@ -50,6 +51,8 @@ def api_app(routes: Iterable[Route], access: Access, metrics: Metrics) -> web.Ap
             response = web.json_response({"message": str(error)}, status=400)
         except ApiError as error:
             response = web.json_response({"message": f"the API server failed: {error}"}, status=503)
+        except WorkerError as error:
+            response = web.json_response({"message": str(error)}, status=503)
         metrics.api_requests.labels(response.status).inc()
         return response
 

@@ -1,5 +1,6 @@
-"""One pool's queue cycle. Its inputs are copied on the event loop, and the rest runs on another thread."""
+"""One pool's queue cycle. Its inputs are copied on the event loop, laid out on a thread, and decided by a worker."""
 
+import operator
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from trimtab.operator.mirror.cluster import Cluster
 from trimtab.operator.queues.pools import Members, Pool
 from trimtab.operator.queues.queued_job import PodSet, QueuedJob
 from trimtab.operator.queues.waiting import WAITING
+from trimtab.remote.worker import Call
 from trimtab.scoring.cluster.observation import no_reading
 from trimtab.scoring.kernels.jit import Records
 from trimtab.scoring.policy.queue import QueuePolicy
@@ -21,7 +23,7 @@ from trimtab.scoring.queueing.graphs.ranks import upward_ranks_s
 from trimtab.scoring.queueing.model import JOB, Nodes, rules_of
 from trimtab.scoring.queueing.occupancy import Occupancy, occupancy_of
 from trimtab.scoring.queueing.sharing.recall import Accounts
-from trimtab.scoring.queueing.snapshot import Decision, Snapshot, decide
+from trimtab.scoring.queueing.snapshot import Decision, Snapshot, decide_by
 from trimtab.scoring.resources import Floats
 
 
@@ -70,7 +72,7 @@ def gather(pool: Pool, waiting: Records, cluster: Cluster, now_s: float) -> Inpu
     return Inputs(now_s, pool.policy, members, waiting, occupancy, slowdowns, pool.completions, columns)
 
 
-def make_plan(inputs: Inputs, before: Decision | None) -> Plan:
+def make_plan(inputs: Inputs, before: Decision | None, call: Call = operator.call) -> Plan:
     """Run the cycle that follows the decision `before`."""
     stated, members = inputs.waiting["job"], inputs.members
     rows = inputs.waiting[np.lexsort((stated["arrival"], stated["submit_s"]))]
@@ -107,7 +109,7 @@ def make_plan(inputs: Inputs, before: Decision | None) -> Plan:
         {name: column for column, name in enumerate(inputs.columns)},
         inputs.accounts,
     )
-    return Plan(inputs._replace(waiting=rows), queued_jobs, decide(snapshot, inputs.policy, before))
+    return Plan(inputs._replace(waiting=rows), queued_jobs, decide_by(call, snapshot, inputs.policy, before))
 
 
 def _later_sets(

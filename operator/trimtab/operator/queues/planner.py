@@ -6,6 +6,7 @@ Every replica plans, so its extender knows the reserved room and its API can ans
 import asyncio
 import itertools
 import math
+import operator
 from collections import Counter
 from collections.abc import Callable
 
@@ -32,6 +33,7 @@ from trimtab.operator.runtime.metrics import Metrics
 from trimtab.operator.runtime.supervisor import note_failure
 from trimtab.operator.runtime.writer import Writer
 from trimtab.remote.threads import off_loop
+from trimtab.remote.worker import Call
 from trimtab.scoring.queueing.model import GUARANTEED
 from trimtab.scoring.queueing.snapshot import Decision, Start
 
@@ -49,7 +51,9 @@ class Planner:
         metrics: Metrics,
         scheduler_name: str,
         name: str,
+        call: Call = operator.call,
     ) -> None:
+        self.call = call  # runs the heavy part of cycles and forecasts
         self._wake = asyncio.Event()
         self.run_times = RunTimeStore(name)
         self.pools: Pools = Pools(cluster, lambda: self.jobs.touch_all())
@@ -128,7 +132,7 @@ class Planner:
                 await asyncio.sleep(0)
 
     async def _decide(self, pool: Pool) -> Plan | None:
-        """Run one pool's cycle on another thread. Return None if it has nothing to decide, or fails."""
+        """Run one pool's cycle off the event loop. Return None if it has nothing to decide, or fails."""
         keeps_time = pool.policy.has_sharing_rules  # accounts and limits on time go on while nothing waits
         if not (keeps_time or self.jobs.waiting or self.jobs.watched or pool.policy.harvest.enabled):
             return None
@@ -140,7 +144,7 @@ class Planner:
             return None
         try:
             with self._metrics.plan_duration.time():
-                plan = await off_loop(make_plan, inputs, self.decisions.get(pool.name))
+                plan = await off_loop(make_plan, inputs, self.decisions.get(pool.name), self.call)
         except Exception:  # the extender and the other Queues must outlive it
             note_failure(self._metrics, "queues")
             return None

@@ -49,7 +49,9 @@ async def publish_statuses(planner: Planner, writer: Writer, metrics: Metrics) -
 
 
 async def _plan_of(planner: Planner, pool: Pool) -> Plan:
-    return planner.plans.get(pool.name) or await off_loop(make_plan, planner.inputs_of(pool), None)
+    return planner.plans.get(pool.name) or await off_loop(
+        make_plan, planner.inputs_of(pool), None, planner.call
+    )
 
 
 def _is_news(status: dict[str, Any], stored: dict[str, Any]) -> bool:

@@ -48,7 +48,8 @@ def record_of(**values: float) -> Record:
 
 def offset_of(row: np.dtype[Any], field: str) -> int:
     """Return how many bytes of a row lie before a field."""
-    return int((row.fields or {})[field][1])
+    assert row.fields
+    return int(row.fields[field][1])
 
 
 def fill(rows: Records, **columns: NDArray[Any]) -> None:

@@ -5,8 +5,8 @@ by comparing the two, so no event can be missed. Columns are those of `ClusterSt
 """
 
 import zlib
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -171,6 +171,21 @@ def decide(snapshot: Snapshot, policy: QueuePolicy, before: Decision | None = No
         memory=memory,
         shared=shared,
     )
+
+
+def decide_by(
+    call: Callable[..., Any], snapshot: Snapshot, policy: QueuePolicy, before: Decision | None
+) -> Decision:
+    """Run `decide` through `call`, which may cross to another process. No row crosses without need."""
+    if before:
+        before = before._replace(snapshot=before.snapshot._replace(running=np.zeros(0, JOB)))
+    return Decision(snapshot, *call(_decide_without_snapshot, snapshot, policy, before))
+
+
+def _decide_without_snapshot(
+    snapshot: Snapshot, policy: QueuePolicy, before: Decision | None
+) -> tuple[Any, ...]:
+    return decide(snapshot, policy, before)[1:]
 
 
 def _lay_out(snapshot: Snapshot, policy: QueuePolicy) -> Queue:

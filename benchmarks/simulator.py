@@ -21,7 +21,6 @@ import pathlib, sys, pandas
 for path in pathlib.Path(sys.argv[1]).iterdir():
     (pandas.read_parquet if path.suffix == ".parquet" else pandas.read_csv)(path)
 """
-REPEATS = 3
 
 
 def cost(*arguments, **environment):
@@ -59,7 +58,9 @@ def month(args, cache):
         print(f"Skipping the month: {args.month} is not there")
         return
     first = simulated(args.month, cache)
-    pairs = [(cost("-c", READ_WITH_PANDAS, args.month), simulated(args.month, cache)) for _ in range(REPEATS)]
+    pairs = [
+        (cost("-c", READ_WITH_PANDAS, args.month), simulated(args.month, cache)) for _ in range(args.repeats)
+    ]
     (pandas_s, _), later = map(min, zip(*pairs, strict=True))
     show("A month, first run", first, pandas_s, f"pandas' {pandas_s:.2f} s")
     show("A month, later runs", later, pandas_s, f"pandas' {pandas_s:.2f} s")
@@ -70,11 +71,13 @@ def week(args, cache):
     baselines = {"stock": ("stock", None)} | (
         {"the other checkout": ("default", args.before)} if args.before else {}
     )
-    simulated("generated:services", cache)  # compiles
-    ours = simulated(trace, cache)
-    for name, (policy, checkout) in baselines.items():
-        simulated("generated:services", cache, policy, checkout)
-        baseline_s, _ = simulated(trace, cache, policy, checkout)
+    contenders = {"default": ("default", None), **baselines}
+    for contender in contenders.values():
+        simulated("generated:services", cache, *contender)  # compiles
+    # In turns, and the best of each, since a shared machine's speed drifts within one run.
+    rounds = [[simulated(trace, cache, *each) for each in contenders.values()] for _ in range(args.repeats)]
+    ours, *others = map(min, zip(*rounds, strict=True))
+    for name, (baseline_s, _) in zip(baselines, others, strict=True):
         show("A week", ours, baseline_s, f"the {baseline_s:.1f} s of {name}")
 
 
@@ -85,6 +88,7 @@ def main():
     parser.add_argument("--month", type=Path, default=MONTH, help="a Bitbrains trace folder")
     parser.add_argument("--nodes", type=int, default=1000)
     parser.add_argument("--pods", type=int, default=1_000_000)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--before", type=Path, help="another checkout, whose dependencies are installed here")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as cache:

@@ -2,7 +2,7 @@
 
 kopf spends 0.7 ms on an event, and loses the deletions that happen while it relists. Here a thread
 reads the changes, and the event loop hears of each once: a list passes on only what is new or gone.
-Given a worker, a list that may be long is read and compared there, and only the fields that are needed come back.
+Given a worker, a long list is read and compared there, and only the fields that are needed come back.
 
 A broken watch resumes from the last version that it saw. It relists only when the server no longer has
 the changes since that version.

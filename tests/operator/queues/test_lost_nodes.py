@@ -59,3 +59,14 @@ def test_a_start_that_timed_out_while_nobody_led_gets_time_to_recover(queued, li
     live.now_s += lifecycle.RECOVERY_S
     queued.settle()
     assert len(rollbacks(queued)) == 1
+
+
+def test_pools_are_divided_anew_only_for_a_node_that_joins_or_leaves_one(queued, live):
+    pools = queued.planner.pools
+    add_node(live, "stranger", "web")
+    live.cluster.nodes.deleted("outside")
+    assert not pools.refresh()
+    for pool, members in (("batch", ["a", "b", "stranger"]), ("web", ["a", "b"])):
+        add_node(live, "stranger", pool)
+        assert pools.refresh()
+        assert list(pools.by_name["batch"].members.numbers) == members

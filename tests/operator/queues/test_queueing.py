@@ -1,6 +1,7 @@
 """The races and odd inputs that a real cluster produces too rarely to test there."""
 
 import asyncio
+import operator
 
 import msgspec
 import pytest
@@ -19,6 +20,7 @@ from trimtab.operator.queues.routes import QueueRoutes
 from trimtab.operator.runtime import holds
 from trimtab.operator.webhook.pods import mutate_pod
 from trimtab.remote.client import ApiError
+from trimtab.remote.worker import Worker
 from trimtab.scoring.errors import InputError
 
 
@@ -255,3 +257,23 @@ def test_a_restart_rolls_back_a_partial_start_but_not_a_gang_that_replaces_a_pod
     live.now_s += 121
     plan(queued)
     assert len(queued.writer.writes) == writes
+
+
+@pytest.mark.parametrize("policy", ["conservative", {"teams": {"a": {"namespaces": ["default"]}}}])
+def test_a_worker_decides_as_this_process_does(live, policy):
+    def planned(call):
+        queued = Queued(live.cluster, policy=policy)
+        queued.planner.call, queued.writer.lease.held = call, False
+        for name in "abc":
+            queued.see(job_json(name, 8, limit_s=100))
+        asyncio.run(passes(queued))
+        decision = queued.planner.plans["batch"].decision
+        return decision.admitted, decision.reservations, decision.start_s.tolist(), decision.causes
+
+    live.add_nodes("a", cores=8)
+    worker = Worker("tests", niceness=0)
+    try:
+        assert (there := planned(worker.call)) == planned(operator.call)
+    finally:
+        worker.stop()
+    assert len(there[0]) == 1

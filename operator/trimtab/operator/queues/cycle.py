@@ -1,4 +1,4 @@
-"""One pool's queue cycle. Its inputs are copied on the event loop, laid out on a thread, and decided by a worker."""
+"""One pool's queue cycle. The event loop copies its inputs, a thread lays them out, and a worker decides."""
 
 import operator
 from collections.abc import Mapping

@@ -75,3 +75,11 @@ def test_an_idle_worker_ends_but_never_in_the_middle_of_its_work():
         assert worker.call(os.getpid) != first
     finally:
         worker.stop()
+
+
+def test_work_is_repeated_after_a_death_but_only_once(worker):
+    first = worker.call(os.getpid)
+    os.kill(first, signal.SIGKILL)
+    assert worker.call_with_retry(os.getpid) != first
+    with pytest.raises(WorkerError):
+        worker.call_with_retry(os._exit, 1)

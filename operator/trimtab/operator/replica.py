@@ -117,7 +117,7 @@ class Operator:
             metrics,
             config.scheduler_name,
             config.policy_name,
-            self.plan_maker.call,
+            self.plan_maker.call_with_retry,
         )
         self.forecaster = Forecaster(
             cluster, self.planner, self.writer, metrics, config.history_folder, config.kueue_version

@@ -14,6 +14,7 @@ from typing import Any, Protocol, TypeVar
 
 from trimtab.scoring.errors import TrimtabError
 
+log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 
 LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
@@ -24,7 +25,7 @@ _iterators: dict[int, Iterator[Any]] = {}  # in the child
 
 
 class Call(Protocol):
-    """Runs work and returns its result: `Worker.call`, or `operator.call` for this process."""
+    """Runs work and returns its result: a call of a `Worker`, or `operator.call` for this process."""
 
     def __call__(self, work: Callable[..., _Result], /, *arguments: Any) -> _Result: ...
 
@@ -53,6 +54,14 @@ class Worker:
     def call(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
         with self._running() as pool:
             return pool.submit(work, *arguments).result()
+
+    def call_with_retry(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Call work that has no effects, and once more in a new process if the first one ends."""
+        try:
+            return self.call(work, *arguments)
+        except WorkerError as error:
+            log.warning("Repeating some work, as %s", error)
+            return self.call(work, *arguments)
 
     def iterate(self, generate: Callable[..., Iterator[_Result]], *arguments: Any) -> Iterator[_Result]:
         """Yield what a generator yields in the child, which works one item ahead."""

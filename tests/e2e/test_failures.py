@@ -21,14 +21,14 @@ pytestmark = pytest.mark.e2e
 DOWN = 'ALERTS{alertname="TrimtabExtenderDown", alertstate="firing"}'
 FAILING = 'ALERTS{alertname="TrimtabDutyFailing", duty="queues", alertstate="firing"}'
 FAULTY_PLANNER = """
-from trimtab.operator.queues import cycle
+from trimtab.scoring.queueing import snapshot as module
 
-def decide(snapshot, policy, before, sound=cycle.decide):
+def decide(snapshot, policy, before, sound=module.decide):
     if policy.seniority_seconds == 13:
         raise RuntimeError("a fault that the test put in")
     return sound(snapshot, policy, before)
 
-cycle.decide = decide
+module.decide = decide
 """
 
 

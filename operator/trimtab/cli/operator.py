@@ -1,5 +1,6 @@
 """The commands that run the operator, reset what it has learned, or free what it holds."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,8 @@ def operator(
     config: Annotated[Path, typer.Option(help="The configuration file that the chart renders.")],
 ) -> None:
     """Run one replica of the operator and its scheduler extender."""
+    # Arrow reads this as it loads. Its own allocator keeps more memory with each save of the history.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from trimtab.files.yaml_files import read_yaml
     from trimtab.operator.main import run
     from trimtab.operator.runtime.config import OperatorConfig

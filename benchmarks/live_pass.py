@@ -15,6 +15,7 @@ from tests.support.live import make_node, make_pod
 from tests.support.queued import Queued, job_json
 from trimtab.operator.mirror.cluster import Cluster
 from trimtab.operator.queues import cycle
+from trimtab.scoring.queueing import snapshot
 
 NODES, JOBS, PASSES = 1000, 5000, 9
 TEAMS = {f"team-{number}": {"guaranteed": {"cpu": 160}} for number in range(100)}
@@ -62,11 +63,11 @@ async def measure(name):
     gc.freeze()  # as the operator does
     first_s, first_stall_s = await timed_pass(planner)
     pass_s, stall_s = np.median([await timed_pass(planner) for _ in range(PASSES)], axis=0)
-    with patch.object(cycle, "decide", wraps=cycle.decide) as decide:
+    with patch.object(snapshot, "decide", wraps=snapshot.decide) as decide:
         await planner.plan_all()
     started_s = time.process_time()
     for _ in range(PASSES):
-        cycle.decide(*decide.call_args.args)
+        snapshot.decide(*decide.call_args.args)
     alone_s = (time.process_time() - started_s) / PASSES
     print(
         f"{name:13} pass {pass_s * 1e3:4.0f} ms, {pass_s / alone_s:.1f}x the planner alone; "

@@ -10,6 +10,7 @@ import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -138,8 +139,9 @@ def measure(node_count, pod_count, repeats):
 
         port = free_port()
         idle_url = f"http://{LOOPBACK}:{port}"
-        command = [sys.executable, __file__, "--serve-nothing", str(port)]
-        sandbox.processes.start("do-nothing", command, ready=lambda: answers(idle_url))
+        command = [sys.executable, "-m", "benchmarks.throughput", "--serve-nothing", str(port)]
+        environment = {"PYTHONPATH": str(Path(__file__).parents[1])}
+        sandbox.processes.start("do-nothing", command, env=environment, ready=lambda: answers(idle_url))
         contenders = {
             "stock": lambda trial: drain(sandbox, release, None, pod_count, trial),
             "do-nothing": lambda trial: drain(sandbox, release, idle_url, pod_count, trial),

@@ -21,7 +21,7 @@ def halving_history(count=600, now_s=None):
     random, rows = np.random.default_rng(0), np.zeros(count, EXAMPLE)
     plan_s = np.exp(random.uniform(6, 10, count)) * (random.random(count) < 0.6)
     rows["key"], rows["is_first"], rows["width"], rows["limit_s"] = range(count), True, 1, 60
-    rows["submit_s"] = rows["at_s"] = now_s - 1e6 + 1000 * np.arange(count)
+    rows["submit_s"] = rows["at_s"] = now_s - 4e5 - 1000 * np.arange(count, 0, -1)
     rows["start_s"] = rows["at_s"] + plan_s * random.uniform(0.35, 0.65, count)
     rows["end_s"] = rows["start_s"] + 60
     features = np.zeros((count, len(NAMES)), np.float32)

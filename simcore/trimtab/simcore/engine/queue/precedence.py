@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trimtab.scoring.kernels import heap
-from trimtab.scoring.kernels.jit import Record, Records, compact_kernel, record
+from trimtab.scoring.kernels.jit import Record, Records, compact_kernel, hot_kernel, record
 from trimtab.scoring.queueing.graphs.ranks import Links, links_of, update_ranks
 from trimtab.scoring.queueing.model import NOBODY
 from trimtab.scoring.resources import Floats, Ints
@@ -63,7 +63,7 @@ def finish(graph: Graph, vertex: Record, pods: int, ready: Records, now_s: float
                 heap.put(ready, later.row, now_s, later.row)
 
 
-@compact_kernel
+@hot_kernel
 def touch(graph: Graph, vertex: Record, event: int) -> None:
     """Note that an event may have changed the run times in a job's workflow."""
     if graph.workflows[vertex.workflow].touched != event:

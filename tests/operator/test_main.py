@@ -21,6 +21,21 @@ signal.alarm(60)  # counted from here, since the imports take as long as the mac
 asyncio.run(main._run_until_signalled(SimpleNamespace(run=run, lease=SimpleNamespace(resign=print))))
 """
 
+ARROW_POOL = """
+from contextlib import suppress
+from trimtab.cli.main import main
+
+with suppress(SystemExit):
+    main()
+import pyarrow
+print(pyarrow.default_memory_pool().backend_name)
+"""
+
+
+def test_the_operator_has_arrow_use_the_allocator_that_gives_memory_back(tmp_path):
+    command = [sys.executable, "-c", ARROW_POOL, "operator", "--config", tmp_path / "absent.yaml"]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "system\n"
+
 
 def test_a_call_that_hangs_does_not_hold_up_an_exit():
     assert subprocess.run([sys.executable, "-c", HUNG_CALL]).returncode == 0

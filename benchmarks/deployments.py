@@ -16,10 +16,12 @@ from trimtab.sandbox.demo import SCRAPE_INTERVAL_S, judge, plan_experiment
 from trimtab.sandbox.playback import NAMESPACE, Playback
 from trimtab.sandbox.processes import wait_for
 from trimtab.sandbox.sandbox import Sandbox
+from trimtab.scoring.resources import AXIS_COUNT
 from trimtab.simcore.api import load_policy, measure, open_trace, simulate
 
 SCHEDULERS = ("trimtab", "default-scheduler")  # Trimtab first, so that the other run is not in its history
 POLICIES = ("stock", "default")
+IDLE = np.zeros(AXIS_COUNT)
 FIGURES = (
     "Overloaded node-time",
     "Replicas that share a node with another",
@@ -73,7 +75,8 @@ def run(origin):
     demand = {name: trace.usage.at(code, last_s)[0] for code, name in enumerate(trace.pods.workload.values)}
     with Sandbox(SCRAPE_INTERVAL_S) as sandbox:
         playback = Playback(sandbox, trace, experiment.present_s, frozen=True)
-        sandbox.nodes.usage = lambda pod, _: demand[pod["metadata"]["labels"]["app"]]
+        # The chart's hooks also run as pods.
+        sandbox.nodes.usage = lambda pod, _: demand.get(pod["metadata"].get("labels", {}).get("app"), IDLE)
         playback.write_past(experiment.start_s)
         (replica,) = sandbox.install().replicas
         wait_for(lambda: replica.metric("trimtab_history_loaded"), "Trimtab to learn from the history", 300)

@@ -23,6 +23,7 @@ from trimtab.sandbox.manifests import make_pod
 from trimtab.sandbox.monitoring.history import write_history
 from trimtab.sandbox.processes import LOOPBACK, answers, free_port, wait_for
 from trimtab.sandbox.sandbox import Sandbox
+from trimtab.scoring.resources import AXIS_COUNT
 
 TARGET_RATIO = 0.55
 CAPACITY = np.array([16, 64 * 2**30, 250e6, 1250e6])
@@ -130,7 +131,9 @@ def measure(node_count, pod_count, repeats):
     with Sandbox(SCRAPE_INTERVAL_S, progress=lambda step: print(step, file=sys.stderr)) as sandbox:
         sandbox.control_plane.default_scheduler.kill()
         means = populate(sandbox, node_count)
-        sandbox.nodes.usage = lambda pod, _: means[pod["metadata"]["annotations"]["trimtab.dev/workload"]]
+        sandbox.nodes.usage = lambda pod, _: means.get(  # the chart's hooks also run as pods
+            pod["metadata"].get("annotations", {}).get("trimtab.dev/workload"), np.zeros(AXIS_COUNT)
+        )
         release = sandbox.install()
         profiles = path_of("workloadprofiles")
         wait_for(lambda: len(sandbox.api.items(profiles)) == len(WORKLOADS), "learned profiles", 180)
